@@ -10,6 +10,8 @@ from hypothesis import settings
 from opmatrix.catalog.home import cache_folder
 from opmatrix.catalog.options import Options
 from opmatrix.engine.evaluator import Evaluator
+from opmatrix.executors.runtime import Runtime
+from opmatrix.records.observation import Limits
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -69,3 +71,10 @@ def opmatrix(tmp_path):
 def evaluator_for():
     with ExitStack() as stack:
         yield lambda **options: stack.enter_context(Evaluator(Options(**options)))
+
+
+@pytest.fixture(scope="module")
+def runtime():
+    runtime = Runtime(Limits(60, 8 << 30))
+    yield runtime
+    runtime.close()

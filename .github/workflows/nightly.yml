@@ -9,8 +9,7 @@ on:
       toolchains:
         description: What the shards run, such as "rknn@2.3.2 tvm"
       options:
-        description: Arguments for opmatrix run
-        default: --suite nightly --executor docker
+        description: Arguments for opmatrix run, in place of the repository's NIGHTLY_OPTIONS
 
 permissions:
   contents: read
@@ -88,6 +87,15 @@ jobs:
         with:
           path: opmatrix-out/images
           key: images-${{ matrix.name }}-${{ hashFiles('opmatrix-out/images/tags.txt') }}
+
+  # The project's own tests that are too slow for each change. Leave this job out of a copy.
+  slow-tests:
+    runs-on: ubuntu-latest
+    timeout-minutes: 180
+    steps:
+      - *checkout
+      - *python
+      - run: scripts/test -m slow
 
   report:
     needs: [plan, run]

@@ -4,12 +4,12 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from onnx import TensorProto, helper, numpy_helper
 
 import opmatrix
 from opmatrix.catalog.cases import find_families
-from opmatrix.engine.compare import TOLERANCE, compare
+from opmatrix.engine.judge.values import PLAIN_LIMIT
 from opmatrix.graphs.nodes import type_of
+from support.judging import halved, in_fp16, plainly
 
 FAMILIES = find_families()
 
@@ -31,32 +31,6 @@ def built(family):
         (name, models[name], sample.inputs, run(models[name], sample.inputs))
         for name, sample in samples.items()
     ]
-
-
-def halved(array):
-    return array.astype(np.float16).astype(np.float32) if array.dtype == np.float32 else array
-
-
-def in_fp16(model):
-    """The model with each constant and each result rounded to fp16."""
-    model = onnx.shape_inference.infer_shapes(model, data_prop=True)
-    graph = model.graph
-    for tensor in graph.initializer:
-        tensor.CopyFrom(numpy_helper.from_array(halved(numpy_helper.to_array(tensor)), tensor.name))
-    typed = (*graph.value_info, *graph.output)
-    floats = {value.name for value in typed if type_of(value.type).element == TensorProto.FLOAT}
-    nodes = []
-    for node in graph.node:
-        nodes.append(node)
-        for index, name in enumerate(node.output):
-            if name in floats:
-                node.output[index] = f"{name}/32"
-                down = helper.make_node(
-                    "Cast", [f"{name}/32"], [f"{name}/16"], to=TensorProto.FLOAT16
-                )
-                nodes += [down, helper.make_node("Cast", down.output, [name], to=TensorProto.FLOAT)]
-    rounded = helper.make_graph(nodes, "fp16", graph.input, graph.output, graph.initializer)
-    return helper.make_model(rounded, opset_imports=model.opset_import, ir_version=model.ir_version)
 
 
 def shift_one_pixel(array):
@@ -81,9 +55,9 @@ def test_family(family):
             assert array.any(), f"{name} has an output of only zeros"
 
         rounded = run(in_fp16(model), {key: halved(array) for key, array in inputs.items()})
-        error = compare(rounded, expected, "fp16")
-        assert error.kind is None, f"{name} fails on rounding alone: {error.message}"
-        assert (error.error or 0) < TOLERANCE["fp16"] / 4, f"{name} is close to a false alarm"
+        error = plainly(rounded, expected, "fp16")
+        assert not error.worst, f"{name} fails on rounding alone: {error.worst}"
+        assert (error.error or 0) < PLAIN_LIMIT["fp16"] / 4, f"{name} is close to a false alarm"
 
     for fault in (shift_one_pixel, swap_two_channels, np.zeros_like):
         changed = {}
@@ -91,8 +65,8 @@ def test_family(family):
             wrong = tuple(map(fault, expected))
             if any(a.tobytes() != b.tobytes() for a, b in zip(wrong, expected, strict=True)):
                 changed[name] = wrong, expected
-        for precision in TOLERANCE:
-            missed = [n for n, pair in changed.items() if compare(*pair, precision).kind is None]
+        for precision in PLAIN_LIMIT:
+            missed = [n for n, pair in changed.items() if not plainly(*pair, precision).worst]
             # int8's limit is so wide that only the family as a whole is held to it.
             allowed = max(len(changed) - 1, 0) if precision == "int8" else 0
             assert len(missed) <= allowed, f"{fault.__name__} passes in {precision}: {missed}"

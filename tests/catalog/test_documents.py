@@ -8,9 +8,9 @@ import pytest
 
 from opmatrix.catalog.home import builtin_folder
 from opmatrix.catalog.options import Options
+from opmatrix.catalog.rules import Rules
 from opmatrix.catalog.settings import read_options
 from opmatrix.catalog.toolchains import find_toolchains
-from opmatrix.executors.rules import Rules
 from opmatrix.graphs.builder import Graph, finish
 from opmatrix.records.case import Column
 from opmatrix.records.errors import BadInput

@@ -6,18 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from opmatrix.catalog.manifests import Manifest
-from opmatrix.engine.compare import compare
-from opmatrix.engine.judge import judge
-from opmatrix.engine.references import consult
-from opmatrix.engine.signatures import crash_trace, general_form, native_frames, signature
+from opmatrix.engine.judge.signatures import crash_trace, general_form, native_frames, signature
 from opmatrix.executors.runtime import ReferenceFailure, Runtime
-from opmatrix.executors.workers import Limits
 from opmatrix.graphs.builder import Graph, finish
-from opmatrix.records.observation import CpuNode, Observation, Reading
+from opmatrix.records.observation import CpuNode, Limits, Reading
+from support import judging
 
-LIMITS = Limits(60, 2 << 30)
-MANIFEST = Manifest(title="t", default_target="t", targets={}, versions={})
 NAN, INF = float("nan"), float("inf")
 
 
@@ -39,21 +33,12 @@ NAN, INF = float("nan"), float("inf")
     ],
 )
 def test_comparison(actual, expected, precision, kind):
-    assert compare([np.array(actual)], [np.array(expected)], precision).kind == kind
-
-
-@pytest.fixture(scope="module")
-def runtime():
-    runtime = Runtime(LIMITS)
-    yield runtime
-    runtime.close()
+    wrong = judging.plainly([np.array(actual)], [np.array(expected)], precision).worst
+    assert (wrong and wrong.difference) == kind
 
 
 def verdict_on(runtime, sample, output, precision="fp32", reading=None):
-    seen = Observation(ending="finished", stage="run", depth="executed", outputs=(output,))
-    model = onnx.load_from_string(sample.model)
-    opinion = consult(runtime, sample, model, seen, precision, MANIFEST)
-    return judge(seen, reading or Reading(), opinion, (), LIMITS)
+    return judging.verdict_on(runtime, sample, [output], precision, reading)
 
 
 def unary(operator, values, **attributes):

@@ -8,7 +8,7 @@ import pytest
 from opmatrix.catalog.cases import find_cases
 from opmatrix.catalog.options import Options
 from opmatrix.engine.evaluator import Evaluator
-from opmatrix.engine.signatures import crash_trace
+from opmatrix.engine.judge.signatures import crash_trace
 from opmatrix.records.case import Cell
 
 

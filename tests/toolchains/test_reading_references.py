@@ -3,29 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
-import onnx
 import pytest
 
-from opmatrix.catalog.manifests import Manifest
-from opmatrix.engine.references import consult
-from opmatrix.executors.runtime import Runtime
-from opmatrix.executors.workers import Limits
 from opmatrix.graphs.builder import Graph, finish
-from opmatrix.records.observation import Observation
-
-MANIFEST = Manifest(title="t", default_target="t", targets={}, versions={})
-
-
-@pytest.fixture(scope="module")
-def runtime():
-    runtime = Runtime(Limits(60, 2 << 30))
-    yield runtime
-    runtime.close()
-
-
-def opinion_on(runtime, sample, outputs, precision="fp32"):
-    seen = Observation(ending="finished", stage="run", depth="executed", outputs=tuple(outputs))
-    return consult(runtime, sample, onnx.load_from_string(sample.model), seen, precision, MANIFEST)
+from support.judging import verdict_on
 
 
 def batch_norm(g):
@@ -63,9 +44,7 @@ MISREAD = {
 def test_sharing_a_mistake_with_onnx_reference_is_no_excuse(runtime, opset, build):
     g = Graph(opset)
     sample = finish(g, build(g))
-    opinion = opinion_on(runtime, sample, runtime.run("onnx.reference", sample))
-    assert opinion.comparison.kind
-    assert not opinion.disputed
+    assert verdict_on(runtime, sample, runtime.run("onnx.reference", sample)).status == "mismatch"
 
 
 def test_what_cancellation_leaves_is_not_demanded_but_a_small_product_is(runtime):
@@ -74,22 +53,22 @@ def test_what_cancellation_leaves_is_not_demanded_but_a_small_product_is(runtime
     g = Graph(13)
     product = finish(g, g.Mul(g.input(values=[1]), g.input(values=[1e-8])))
     forgiven, blamed = (
-        opinion_on(runtime, replace(sample, expected=(np.float32([1e-8]),)), [np.float32([0])])
+        verdict_on(runtime, replace(sample, expected=(np.float32([1e-8]),)), [np.float32([0])])
         for sample in (logarithm, product)
     )
-    assert forgiven.comparison.kind is None
+    assert forgiven.status == "pass"
     assert forgiven.unchecked
-    assert blamed.comparison.kind == "values"
+    assert blamed.difference == "values"
 
 
 def test_a_real_disagreement_with_a_cases_own_outputs_stays_a_fault(runtime):
     g = Graph(13)
     sample = replace(finish(g, g.Abs(g.input(values=[1]))), expected=(np.float32([2]),))
-    assert opinion_on(runtime, sample, [np.float32([1])]).comparison.kind == "values"
+    assert verdict_on(runtime, sample, [np.float32([1])]).difference == "values"
 
 
 def test_values_that_fp16_cannot_hold_are_not_demanded_of_it(runtime):
     g = Graph(13)
     sample = finish(g, g.Exp(g.input(values=[-20])))
-    assert opinion_on(runtime, sample, [np.float32([0])], "fp16").unchecked
-    assert opinion_on(runtime, sample, [np.float32([0])], "fp32").comparison.kind == "values"
+    assert verdict_on(runtime, sample, [np.float32([0])], "fp16").unchecked
+    assert verdict_on(runtime, sample, [np.float32([0])], "fp32").difference == "values"

@@ -6,7 +6,7 @@ import importlib.util
 import platform
 import sys
 import types
-from typing import Any, Dict, List
+from typing import Any, Dict, List, Tuple
 
 import numpy as np
 
@@ -20,15 +20,16 @@ _LATE_IMPORTS = (
     "queue",
     "encodings.cp437",
 )
-_torch_uses: List[str] = []
+# The cell that is running, which the placeholder must tell.
+_jobs: List[Any] = []
 
 
 class _Placeholder(types.ModuleType):
-    """Stands in for gigabytes of torch, which the toolkit imports and seldom calls for ONNX."""
+    """Stands in for torch, which the toolkit imports and seldom calls for ONNX."""
 
     def __getattr__(self, name: str) -> Any:
-        if not name.startswith("__"):
-            _torch_uses.append(f"{self.__name__}.{name}")
+        if _jobs and not name.startswith("__"):
+            _jobs[0].needs("torch")
         raise AttributeError(name)
 
 
@@ -51,6 +52,7 @@ def warm_up() -> Dict[str, str]:
     libraries = ["numpy", "onnx", "onnxruntime"]
     if importlib.util.find_spec("torch"):
         libraries.append("torch")
+        importlib.import_module("torch")  # First, as it brings the newer C++ runtime.
     else:
         _stand_in_for_torch()
     importlib.import_module("rknn.api")
@@ -61,53 +63,56 @@ def warm_up() -> Dict[str, str]:
     # Each RKNN() asks this, which starts the program `file`.
     vars(platform)["architecture"] = functools.lru_cache(maxsize=None)(platform.architecture)
     platform.architecture()
-    del _torch_uses[:]
     return {name: importlib.import_module(name).__version__ for name in libraries}
 
 
 def run(job: Any) -> None:
-    try:
-        _convert_and_simulate(job)
-    finally:
-        if _torch_uses:
-            job.unavailable(
-                f"for this model the toolkit calls {_torch_uses[0]}, and torch is only a "
-                "placeholder here; register a Python that has both: "
-                "opmatrix toolchains add rknn@NAME --python PATH"
-            )
-
-
-def _convert_and_simulate(job: Any) -> None:
     from rknn.api import RKNN
 
     def expect_zero(call: str, status: Any) -> None:
         if status != 0:
             job.refuse(f"{call} returned {status}")
 
-    quantize = job.precision == "int8"
-    dataset = _write_dataset(job) if quantize else None
+    _jobs.append(job)
     with job.stage("load"):
         rknn = RKNN(verbose=True)
         expect_zero("config", rknn.config(target_platform=job.target) or 0)
         expect_zero("load_onnx", rknn.load_onnx(job.model))
+    quantize = job.precision == "int8"
+    dataset = _write_dataset(job, _kept_names(job, rknn)[0]) if quantize else None
     with job.stage("compile"):
         expect_zero("build", rknn.build(do_quantization=quantize, dataset=dataset))
         expect_zero("export_rknn", rknn.export_rknn("model.rknn"))
+    input_names, output_names = _kept_names(job, rknn)
     # load_onnx has turned float64 into float32, and the simulator takes only that.
-    inputs = [a.astype(np.float32) if a.dtype == np.float64 else a for a in job.inputs.values()]
+    arrays = [job.inputs[name] for name in input_names]
+    inputs = [a.astype(np.float32) if a.dtype == np.float64 else a for a in arrays]
     with job.stage("run"):
         expect_zero("init_runtime", rknn.init_runtime())
         outputs = rknn.inference(inputs, data_format=["nchw"] * len(inputs))
         if outputs is None:
             job.refuse("inference returned None")
-    job.ran(outputs, emulated=True)
+    is_named = len(outputs) == len(output_names)
+    job.ran(dict(zip(output_names, outputs)) if is_named else outputs, emulated=True)
 
 
-def _write_dataset(job: Any) -> str:
+def _kept_names(job: Any, rknn: Any) -> Tuple[List[str], List[str]]:
+    """Of the inputs and the outputs. The toolkit drops an input whose values nothing reads, and an
+    output that is constant, an input, or a copy of another. Only its own graph says which."""
+    graph = getattr(getattr(rknn.rknn_base, "ir", None), "graph", None)
+    inputs = [value.name for value in getattr(graph, "input", ())]
+    outputs = [value.name for value in getattr(graph, "output", ())]
+    return (
+        inputs if graph and set(inputs) <= set(job.inputs) else list(job.inputs),
+        outputs if graph and set(outputs) <= set(job.output_names) else job.output_names,
+    )
+
+
+def _write_dataset(job: Any, names: List[str]) -> str:
     with open("dataset.txt", "w") as dataset:
         for row, sample in enumerate(job.calibration()):
-            paths = [f"calibration-{row}-{column}.npy" for column in range(len(sample))]
-            for path, array in zip(paths, sample.values()):
-                np.save(path, array)
+            paths = [f"calibration-{row}-{column}.npy" for column in range(len(names))]
+            for path, name in zip(paths, names):
+                np.save(path, sample[name])
             dataset.write(" ".join(paths) + "\n")
     return "dataset.txt"

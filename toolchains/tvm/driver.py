@@ -39,8 +39,8 @@ def run(job: Any) -> None:
         return
     with job.stage("run"):
         machine = relax.VirtualMachine(executable, tvm.cpu())
-        returned = machine["main"](*map(tvm.runtime.tensor, job.inputs.values()))
-    job.ran(_arrays(returned))
+        outputs = _arrays(machine["main"](*map(tvm.runtime.tensor, job.inputs.values())))
+    job.ran(outputs)
 
 
 def _arrays(returned: Any) -> List[Any]:

@@ -24,6 +24,14 @@ def seconds(text: str) -> float:
     return float(text)
 
 
+def tolerance(text: str) -> tuple[str, float]:
+    """The output's name, or nothing for all, and its limit."""
+    output, _, limit = text.rpartition("=")
+    if not re.fullmatch(r"(\d+\.?\d*|\.\d+)(e[-+]?\d{1,2})?", limit.strip(), re.IGNORECASE):
+        raise ArgumentTypeError(f"{text!r} is not LIMIT or OUTPUT=LIMIT, such as scores=0.05")
+    return output, float(limit)
+
+
 def shard(text: str) -> tuple[int, int]:
     numbers = re.fullmatch(r"(\d+)/(\d+)", text)
     if not numbers or not 1 <= int(numbers[1]) <= int(numbers[2]):
@@ -53,6 +61,9 @@ MATRIX_FLAGS: dict[str, dict[str, Any]] = {
     "no-simulate": _switch("what can't really run is unavailable, not simulated"),
     "timeout": {"type": seconds, "metavar": "SECONDS", "help": "for one cell (default: 120)"},
     "memory": {"type": memory_size, "metavar": "SIZE", "help": "for one cell (default: 8G)"},
+    "tolerance": _many(
+        "[OUTPUT=]LIMIT", "your own limit on the error of one output or all", type=tolerance
+    ),
     "no-cache": _switch("neither read nor write cached results"),
     "toolchain-dir": _many("DIR", "a toolchain folder of your own, or a folder of them"),
 }

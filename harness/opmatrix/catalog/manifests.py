@@ -34,9 +34,21 @@ class Version(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defa
     python: str | None = None
     # The highest opset that the vendor declares.
     opset: int | None = None
+    # The vendor's release before it, where the numbers alone would leave room for one between.
+    follows: str | None = None
     # Where it has only some of the targets.
     targets: tuple[str, ...] = ()
     environment: dict[str, str] = {}
+
+
+class Extra(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Packages that are installed only when a driver calls `job.needs`."""
+
+    # What the user is told is being installed, with the size of its download.
+    title: str
+    # Hashed pins, relative to the folder: for pip, and of conda packages.
+    lock: str | None = None
+    conda_lock: str | None = None
 
 
 class Manifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -55,6 +67,9 @@ class Manifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=
     keeps_scalar_outputs: bool = True
     # Variables for the toolchain's process.
     environment: dict[str, str] = {}
+    # Patterns of the user's variables that steer the toolchain, beside those with its name in them.
+    reads_variables: tuple[str, ...] = ()
+    extras: dict[str, Extra] = {}
     # Shown by `opmatrix toolchains` and in bundles.
     note: str = ""
 
@@ -91,5 +106,10 @@ def read_manifest(folder: Path) -> Manifest:
                 raise mistake(path, ["versions", name, key], f"no such file: {file}")
         if (version.lock or version.image or version.python) and not has_driver:
             raise mistake(path, ["versions", name], "it can't run: the folder has no driver.py")
+    for name, extra in manifest.extras.items():
+        _check_name(path, ["extras", name])
+        for key, file in (("lock", extra.lock), ("conda_lock", extra.conda_lock)):
+            if file and not (folder / file).is_file():
+                raise mistake(path, ["extras", name, key], f"no such file: {file}")
     targets = locate_files(path, ["targets"], manifest.targets)
     return msgspec.structs.replace(manifest, targets=targets)

@@ -1,6 +1,6 @@
 """Forms the columns of the matrix from what the user asked for."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import get_args
 
 from opmatrix.catalog.options import Options
@@ -80,6 +80,16 @@ def _columns_of(
         for precision in offered:
             if {precision, "all"} & asked or mentioned(precision):
                 yield Column(toolchain.name, version, target, precision)
+
+
+def named_versions(
+    options: Options, toolchains: dict[str, Toolchain], columns: Iterable[Column]
+) -> tuple[str, ...]:
+    """As "toolchain@version", those of the columns that `-t` or the settings ask for."""
+    choices = (split_choice(choice, toolchains) for choice in options.toolchains)
+    asked = {(toolchain.name, version) for toolchain, version in choices}
+    named = (c for c in columns if asked & {(c.toolchain, None), (c.toolchain, c.version)})
+    return tuple(dict.fromkeys(f"{column.toolchain}@{column.version}" for column in named))
 
 
 def column_seen_on(place: str, toolchains: dict[str, Toolchain]) -> Column:

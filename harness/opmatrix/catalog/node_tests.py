@@ -64,7 +64,9 @@ def _load(archive: Path, entry: _Entry) -> Sample:
         model, *arrays = stored.values()
     names = [value.name for value in fed_inputs(onnx.load_from_string(model.tobytes()).graph)]
     inputs = dict(zip(names, arrays, strict=False))
-    return Sample(model.tobytes(), inputs, expected=tuple(arrays[len(names) :]))
+    return Sample(
+        model.tobytes(), inputs, expected=tuple(arrays[len(names) :]), inputs_from="given"
+    )
 
 
 def _read(archive: Path, member: str) -> bytes:

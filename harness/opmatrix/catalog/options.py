@@ -19,6 +19,8 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     # For one cell: seconds, and bytes.
     timeout: Annotated[float, msgspec.Meta(gt=0)] = 120.0
     memory: int = 8 << 30
+    # The user's own limits by output name, and under "" the one for all others.
+    tolerances: dict[str, float] = {}
     # Absolute paths.
     toolchain_dirs: tuple[str, ...] = ()
     baseline: str | None = None

@@ -71,6 +71,7 @@ def read_options(flags: Mapping[str, Any], start: Path) -> Options:
     for name in ("executor", "no_simulate", "no_cache", "timeout", "memory"):
         if flags.get(name):
             values[name] = flags[name]
+    values["tolerances"] = dict(flags.get("tolerance") or ())
     if flags.get("baseline"):
         values["baseline"] = str(start / flags["baseline"])
     given = tuple(str(start / folder) for folder in flags.get("toolchain_dir") or ())
@@ -86,6 +87,8 @@ def repeat_flags(options: Options) -> list[str]:
         flags += ["--timeout", f"{options.timeout:g}"]
     if options.memory != usual.memory:
         flags += ["--memory", f"{options.memory >> 20}M"]
+    for output, limit in options.tolerances.items():
+        flags.append(f"--tolerance={output}={limit!r}" if output else f"--tolerance={limit!r}")
     for folder in options.toolchain_dirs:
         flags += ["--toolchain-dir", folder]
     return flags

@@ -1,10 +1,12 @@
 """Finds toolchain folders: the built-in ones and the user's, which load the same way."""
 
 import hashlib
+import os
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import dropwhile, zip_longest
 from pathlib import Path
 from types import ModuleType
 
@@ -15,6 +17,9 @@ from opmatrix.catalog.modules import import_file
 from opmatrix.catalog.options import Options
 from opmatrix.records.case import slug
 from opmatrix.records.errors import BadInput
+
+# What marks a virtual environment, and the results of a run.
+_FOREIGN_FOLDERS = ("pyvenv.cfg", "run.json")
 
 
 def digest(*parts: str | bytes) -> str:
@@ -56,6 +61,20 @@ class Toolchain:
         return sorted(self.folder.glob("driver*.py"))
 
     @property
+    def files(self) -> list[Path]:
+        """All that the folder holds, at any depth, but for hidden files and what tools leave."""
+        found: list[Path] = []
+        for parent, folders, names in os.walk(self.folder):
+            folders[:] = [
+                name
+                for name in folders
+                if not name.startswith((".", "__pycache__"))
+                and not any(Path(parent, name, mark).exists() for mark in _FOREIGN_FOLDERS)
+            ]
+            found += [Path(parent, name) for name in names if not name.startswith(".")]
+        return sorted(filter(Path.is_file, found))
+
+    @property
     def limits(self) -> Path:
         return self.folder / "limits.toml"
 
@@ -78,11 +97,26 @@ class Toolchain:
                 raise BadInput(f"{wheel}: {error.strerror}") from None
         return digest(*parts)[:16]
 
+    def extra_digest(self, extra: str) -> str:
+        source = self.manifest.extras[extra]
+        locks = filter(None, [source.lock, source.conda_lock])
+        return digest(*((self.folder / lock).read_bytes() for lock in locks))[:16]
+
     def has_target(self, version: str, target: str) -> bool:
         since, only = self.targets[target].since, self.versions[version].targets
         if only and target not in only:
             return False
         return since is None or version_order(version) >= version_order(since)
+
+    def are_neighbours(self, older: str, newer: str) -> bool:
+        """Whether no release lies between the two, known here or not."""
+        names = list(self.versions)
+        if names.index(newer) - names.index(older) != 1:
+            return False
+        numbers = zip_longest(version_order(older)[0], version_order(newer)[0], fillvalue=0)
+        differing = list(dropwhile(lambda pair: pair[0] == pair[1], numbers))
+        steps = [new - old for old, new in differing[:1]] + [new for _, new in differing[1:2]]
+        return self.versions[newer].follows == older or steps in ([], [1], [1, 0])
 
     def version_named(self, name: str) -> str:
         """The version that a user means: its name, "latest", or a start that only one has."""

@@ -56,7 +56,7 @@ def _next_commands(args: argparse.Namespace, options: Options, diagnosis: Diagno
     faults = [
         finding.newest
         for finding in diagnosis.findings
-        if not (finding.culprits and finding.culprits[0].overflows)
+        if finding.newest.cause != "precision" or len(finding.culprits or ()) > 1
     ]
     if not faults:
         return []

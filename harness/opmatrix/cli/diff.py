@@ -41,7 +41,7 @@ def main(args: argparse.Namespace) -> int:
     if args.json:
         changes = {
             kind: [{"old": old, "new": new} for old, new in getattr(found, kind)]
-            for kind in ("regressed", "changed", "fixed", "flaky", "not_comparable")
+            for kind in ("regressed", "changed", "improved", "fixed", "flaky", "not_comparable")
         }
         emit_json(
             [new for _, new in found.regressed],

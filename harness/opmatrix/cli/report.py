@@ -2,11 +2,12 @@
 
 import argparse
 from collections.abc import Collection
+from contextlib import ExitStack
 from pathlib import Path
 
 from opmatrix.cli.common import out
 from opmatrix.history.merge import gather_logs, merge_runs
-from opmatrix.history.runs import read_run, write_run
+from opmatrix.history.runs import claim_folder, read_run, write_run
 from opmatrix.records.errors import BadInput
 from opmatrix.reports.digest import digest
 from opmatrix.reports.files import PAGE, refuse_foreign_files, write_reports
@@ -27,11 +28,13 @@ def main(args: argparse.Namespace) -> int:
     in_place = _is_in_place(paths, args.out)
     run = merge_runs(shards)
     try:
-        if not in_place:
-            refuse_foreign_files(args.out)
-            gather_logs(run, shards, args.out)
-            write_run(run, args.out)
-        write_reports(run, args.out, shards)
+        with ExitStack() as held:
+            held.callback(claim_folder(args.out).release)
+            if not in_place:
+                refuse_foreign_files(args.out)
+                gather_logs(run, shards, args.out)
+                write_run(run, args.out)
+            write_reports(run, args.out, shards)
     except OSError as error:
         raise BadInput(f"can't write the reports to {args.out}: {error}") from None
     opening = digest(run, whole=True)

@@ -79,7 +79,8 @@ def main(args: argparse.Namespace) -> int:
     elif not controller.bad_input:
         print_matrix(out, run.results)
         print_summary(out, run)
-        out.print(f"Report: {folder / PAGE}", soft_wrap=True)
+        if not controller.trouble:
+            out.print(f"Report: {folder / PAGE}", soft_wrap=True)
     if controller.bad_input:
         raise BadInput("\n".join(dict.fromkeys(controller.bad_input.values())))
     if controller.trouble:

@@ -35,6 +35,7 @@ def show_progress() -> Iterator[Callable[[str], None]]:
 def tell_choice(columns: Sequence[Column], chosen: Result) -> None:
     if len(columns) > 1 and chosen.status.is_fault:
         tell(
-            f"Of {len(columns)} columns, taking {chosen.column.id}: the newest with a fault. "
+            f"Of {len(columns)} columns, taking {chosen.column.id}: the newest {chosen.toolchain} "
+            "with a fault. "
             "Choose another with -t, --target and --precision."
         )

@@ -1,6 +1,7 @@
 """Replaces all that a model tells about its owner: names, notes, weights and inputs."""
 
 from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
 import onnx
@@ -10,22 +11,10 @@ from onnx import AttributeProto, TensorProto, numpy_helper
 from opmatrix.graphs.cut import carries_shape
 from opmatrix.graphs.draft import Draft, inline_weights
 from opmatrix.graphs.names import all_graphs, strip_names
-from opmatrix.graphs.nodes import all_nodes
+from opmatrix.graphs.nodes import all_nodes, is_setting
 from opmatrix.records.case import Array, Sample
 
 _SEEDS = 4
-# Inputs that set an operator up. They are structure, like attributes, and nothing learned.
-_SETTINGS = {
-    "Clip": (1, 2),
-    "Dropout": (1,),
-    "NonMaxSuppression": (3, 4),
-    "OneHot": (1, 2),
-    "Pad": (2,),
-    "Pow": (1,),
-    "Range": (0, 1, 2),
-    "Resize": (1, 2),
-    "Upsample": (1,),
-}
 # Their int32 constants are biases, however short.
 _QUANTIZED = ("DequantizeLinear", "QLinearConv")
 _DATA_ATTRIBUTES = (AttributeProto.FLOATS, AttributeProto.STRINGS, AttributeProto.SPARSE_TENSOR)
@@ -53,10 +42,28 @@ def anonymous_forms(sample: Sample) -> Iterator[Sample]:
         for tensor in _weights(draft.model):
             made_up = _like(numpy_helper.to_array(tensor), rng)
             tensor.CopyFrom(numpy_helper.from_array(made_up, tensor.name))
+        _replace_text(draft.model)
         names = strip_names(draft.model)
         # At a cut, the inputs are activations of the user's network on the user's data.
         draft.inputs = {names[name]: _like(value, rng) for name, value in draft.inputs.items()}
         yield draft.sample()
+
+
+def _replace_text(model: onnx.ModelProto) -> None:
+    """Only a published operator's own attributes are sure to hold no words of the user's."""
+    for node in all_nodes(model.graph):
+        is_standard = node.domain in ("", "ai.onnx") and node.op_type != "Constant"
+        kept = _standard_attributes(node.op_type) if is_standard else set()
+        for attribute in (each for each in node.attribute if each.name not in kept):
+            if attribute.type == AttributeProto.STRING:
+                attribute.s = b"text"
+            attribute.strings[:] = [b"text"] * len(attribute.strings)
+
+
+@cache
+def _standard_attributes(operator: str) -> set[str]:
+    schemas = onnx.defs.get_all_schemas_with_history()
+    return {name for each in schemas if each.name == operator for name in each.attributes}
 
 
 def _weights(model: onnx.ModelProto) -> Iterator[TensorProto]:
@@ -78,7 +85,7 @@ def _weights(model: onnx.ModelProto) -> Iterator[TensorProto]:
 
     for name, tensor in stored:
         where = uses.get(name, [])
-        if where and all(position in _SETTINGS.get(operator, ()) for operator, position in where):
+        if where and all(is_setting(operator, position) for operator, position in where):
             continue
         quantized = any(operator in _QUANTIZED for operator, _ in where)
         if quantized or not carries_shape(numpy_helper.to_array(tensor)):

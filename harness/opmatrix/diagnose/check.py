@@ -4,10 +4,10 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-import msgspec
 import onnx
 
 from opmatrix.catalog.cases import find_case
+from opmatrix.catalog.matrix import named_versions
 from opmatrix.diagnose.choice import evaluate_everywhere
 from opmatrix.diagnose.locate import Culprit, locate, needs_search
 from opmatrix.diagnose.versions import Turn, turns
@@ -18,6 +18,7 @@ from opmatrix.history.baselines import KnownFault
 from opmatrix.records.case import Case
 from opmatrix.records.errors import Exit, HarnessError
 from opmatrix.records.result import ADDED_AT, Result, Status
+from opmatrix.records.run import never_ran
 
 T = TypeVar("T")
 
@@ -45,6 +46,8 @@ class Diagnosis:
     turns: tuple[Turn, ...]
     findings: tuple[Finding, ...]
     interrupted: bool = False
+    # The versions that were asked for by name and gave no verdict.
+    never_ran: tuple[str, ...] = ()
 
     @property
     def exit(self) -> Exit:
@@ -54,7 +57,8 @@ class Diagnosis:
             return Exit.FAULT
         statuses = {result.status for result in self.results}
         judged = any(status.is_verdict for status in statuses)
-        return Exit.OK if judged and Status.HARNESS_ERROR not in statuses else Exit.NO_VERDICT
+        is_whole = judged and Status.HARNESS_ERROR not in statuses and not self.never_ran
+        return Exit.OK if is_whole else Exit.NO_VERDICT
 
 
 def check(
@@ -70,7 +74,7 @@ def check(
     changes = [
         turn
         for line in _grouped(results, _line)
-        for turn in turns(line, list(evaluator.toolchains[line[0].toolchain].versions))
+        for turn in turns(line, evaluator.toolchains[line[0].toolchain])
     ]
     faults = [result for result in results if result.status.is_fault]
     findings, interrupted = [], False
@@ -84,7 +88,9 @@ def check(
             except HarnessError as error:
                 finding = replace(finding, unsearched=f"stopped by a harness error: {error}")
         findings.append(replace(finding, known=_known_as(finding, known)))
-    return Diagnosis(tuple(results), tuple(changes), tuple(findings), interrupted)
+    named = named_versions(evaluator.options, evaluator.toolchains, [r.column for r in results])
+    absent = never_ran(named, results)
+    return Diagnosis(tuple(results), tuple(changes), tuple(findings), interrupted, tuple(absent))
 
 
 def _with_culprits(
@@ -101,26 +107,36 @@ def _known_as(finding: Finding, known: Sequence[KnownFault]) -> tuple[str, ...]:
     fault = finding.newest
     if fault.status is Status.FALLBACK and any(ADDED_AT in label for label in fault.cpu_nodes):
         return ()  # A compiler adds the same operator for many unrelated reasons.
-    # Where the operators are part of a fault's identity, those of the whole network say nothing.
-    forms = [fault, *(c.result for c in finding.culprits or ())]
-    groups = {form.group for form in forms if form.signature == fault.signature}
+    if fault.cause == "precision":
+        return ()
     names = {
         each.case
         for each in known
         if each.signature == fault.signature
         and (each.column.toolchain, each.column.simulated) == (fault.toolchain, fault.simulated)
     }
-    if fault.group != fault.signature:
-        names = {name for name in names if _group_of(name, fault) in groups}
-    return tuple(sorted(names))
+    # These signatures name one place in the toolchain, or come with no node to blame.
+    is_telling = fault.frames and "+0x" in (fault.signature or "")
+    blames_no_node = finding.culprits == () and fault.group == fault.signature
+    if is_telling or fault.simulated or fault.status is Status.FALLBACK or blames_no_node:
+        return tuple(sorted(names))
+    # Many operators fail in the same words, so the case must be made of the same ones too.
+    places = [c for c in finding.culprits or () if c.result.signature == fault.signature]
+    at_fault = [set(place.operators) - {"Constant"} for place in places] or [set(fault.operators)]
+    leaves_no_trace = fault.group != fault.signature
+
+    def is_alike(operators: set[str]) -> bool:
+        return bool(operators) and any(
+            operators == each or (not leaves_no_trace and operators > each) for each in at_fault
+        )
+
+    return tuple(sorted(name for name in names if is_alike(_operators_of_case(name))))
 
 
-def _group_of(name: str, fault: Result) -> str | None:
-    """The group that `fault` would be in, had the built-in case of that name shown it."""
+def _operators_of_case(name: str) -> set[str]:
     if (case := find_case(name)) is None:
-        return None
-    graph = onnx.load_model_from_string(case.load().model).graph
-    return msgspec.structs.replace(fault, operators=operators_of(graph)).group
+        return set()
+    return set(operators_of(onnx.load_model_from_string(case.load().model).graph))
 
 
 def _identity(fault: Result) -> Hashable:

@@ -11,9 +11,16 @@ from opmatrix.records.result import Result, Status
 
 
 def most_telling(results: Sequence[Result], keep: str | None = None) -> Result:
-    """The newest with a fault. A real one goes before a simulated one, and a failure before a
-    fallback, which works. With no fault, one that has a verdict."""
-    newest_first = sorted(results, key=lambda result: version_order(result.version), reverse=True)
+    """The newest with a fault. A real one goes before a simulated one, a failure before a
+    fallback, which works, and the toolchain's doing before the precision's. With no fault, one that
+    has a verdict."""
+    # One vendor's version numbers say nothing of another's: the first one named goes first.
+    newest_first = [
+        result
+        for toolchain in dict.fromkeys(each.toolchain for each in results)
+        for result in sorted(results, key=lambda each: version_order(each.version), reverse=True)
+        if result.toolchain == toolchain
+    ]
     return max(
         newest_first,
         key=lambda result: (
@@ -22,6 +29,7 @@ def most_telling(results: Sequence[Result], keep: str | None = None) -> Result:
             result.status.is_verdict,
             not result.simulated,
             result.status is not Status.FALLBACK,
+            result.cause != "precision",
         ),
     )
 

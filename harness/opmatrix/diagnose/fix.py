@@ -95,7 +95,7 @@ class _Search:
         self._evaluator, self._case, self._column = evaluator, case, column
         self._progress = progress
         self._trials = Trials(evaluator, case, column)
-        self._meaning = Meaning(case.load(), self._trials.reference, more_inputs=2)
+        self._meaning = Meaning(case.load(), self._trials, more_inputs=2)
         self._attempts: list[Attempt] = []
         self._used: set[tuple[object, ...]] = set()
 
@@ -175,7 +175,7 @@ class _Search:
             # The fault needs the nodes around it, or there are none.
             part, labels, result = current.sample, (), current.result
         # The model's outputs may barely depend on this part, so it is compared as well.
-        meaning = Meaning(part, self._trials.reference)
+        meaning = Meaning(part, self._trials)
         best = None
         for offer in offers:
             self._progress(f"trying {offer.change.node or 'the model'} as {offer.change.rewrite}")

@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 
 import onnx
 
-from opmatrix.engine.compare import compare
-from opmatrix.graphs.inputs import make_inputs
-from opmatrix.graphs.intermediates import Runner
-from opmatrix.records.case import Precision, Sample
+from opmatrix.diagnose.trials import Trials, digest
+from opmatrix.engine.judge.expectations import Criteria
+from opmatrix.engine.judge.outputs import compare
+from opmatrix.graphs.inputs import other_inputs
+from opmatrix.records.case import Sample
 from opmatrix.records.result import Result, Status
 
 
@@ -36,26 +37,33 @@ class Difference:
 class Meaning:
     """What the reference makes of a model, on its own inputs and on seeded ones."""
 
-    def __init__(self, sample: Sample, reference: Runner, more_inputs: int = 0) -> None:
-        self._reference = reference
+    def __init__(self, sample: Sample, trials: Trials, more_inputs: int = 0) -> None:
+        self._trials = trials
         model = onnx.load_model_from_string(sample.model)
-        seeded = [make_inputs(model, seed=1 + index) for index in range(more_inputs)]
-        runs = ((x, reference(replace(sample, inputs=x))) for x in (sample.inputs, *seeded))
-        self._expected = [(inputs, outputs) for inputs, outputs in runs if outputs is not None]
+        own = replace(sample, expected=None)
+        runnable = {digest(own): trials.references(own)}
+        for seed in range(1, 1 + more_inputs):
+            for inputs in other_inputs(model, sample.inputs, seed):
+                if (other := trials.references(replace(own, inputs=inputs))).outputs is not None:
+                    runnable[digest(other.sample)] = other
+                    break
+        self._expected = [each for each in runnable.values() if each.outputs is not None]
         self.input_sets = len(self._expected)
 
     def difference(self, changed: Sample) -> Difference:
         if not self._expected:
             return Difference("the reference can't run this part, so it can't be compared")
         largest = 0.0
-        for inputs, expected in self._expected:
-            actual = self._reference(replace(changed, inputs=inputs))
+        for references in self._expected:
+            inputs = references.sample.inputs
+            actual = self._trials.reference(replace(changed, inputs=inputs))
             if actual is None:
                 return Difference("the reference can't run the changed model")
-            halves = any(array.dtype == "float16" for array in (*inputs.values(), *expected))
-            precision: Precision = "fp16" if halves else "fp32"
-            comparison = compare(actual, expected, precision)
-            if comparison.kind:
-                return Difference(f"it changes the outputs: {comparison.message}")
+            halves = any(array.dtype == "float16" for array in (*inputs.values(), *actual))
+            comparison = compare(actual, references, Criteria("fp16" if halves else "fp32"))
+            if wrong := comparison.worst:
+                return Difference(f"it changes the outputs: {wrong.name!r} {wrong.note}")
+            if skipped := next((each for each in comparison.outputs if not each.compared), None):
+                return Difference(f"output {skipped.name!r} can't be compared: {skipped.note}")
             largest = max(largest, comparison.error or 0)
         return Difference(error=largest)

@@ -9,7 +9,7 @@ import onnx
 from onnx import helper
 
 from opmatrix.diagnose.narrow import narrow
-from opmatrix.diagnose.overflow import overflowing
+from opmatrix.diagnose.precision_loss import Loss, find_loss, within_range
 from opmatrix.diagnose.trials import Fault, Trials, digest
 from opmatrix.engine.evaluator import Evaluator
 from opmatrix.executors.environments import Progress
@@ -37,8 +37,12 @@ class Culprit:
     operators: tuple[str, ...]
     # What they do on their own; or the result that named them, if it is a fallback or simulated.
     result: Result
-    # It is the first node whose values don't fit the precision, and the nodes within it are right.
-    overflows: bool = False
+    # Where the cause is the precision: how this node loses the values.
+    loss: Loss | None = None
+
+    @property
+    def overflows(self) -> bool:
+        return self.loss is not None and self.loss.kind == "overflow"
 
     @property
     def is_only_served(self) -> bool:
@@ -116,12 +120,22 @@ class _Search:
 
     def _first_wrong(self, nodes: list[int], result: Result) -> list[Culprit]:
         """Not by stretches: rounding can be large in a part, and harmless in the whole."""
-        fault = Fault(result)
-        too_large = [i for i in overflowing(self._cutter, result) if i not in self._removed]
-        nodes = self._wiring.in_order(set(nodes) - set(too_large))
-        if too_large and not self._shows(self._wiring.with_static(nodes, self._removed), fault):
-            return [*self._found, replace(self._culprit(too_large[:1], result), overflows=True)]
-        self._pin(nodes, fault)
+        if result.cause != "precision":
+            self._pin(nodes, Fault(result))
+            return self._found
+        part = self._cutter.feedable(self._wiring.with_static(nodes, self._removed))
+        cutter = self._cutter
+        if self._removed:
+            cutter = Cutter(cutter.cut(part), self._trials.reference)
+        if not (loss := find_loss(self._trials.references(cutter.sample), cutter, result)):
+            return self._found
+        node = part[loss.node] if self._removed else loss.node
+        self._found.append(replace(self._culprit([node], result), loss=loss))
+        if loss.kind == "overflow":  # It may hide a fault of the toolchain's.
+            rest = within_range(self._cutter, nodes)
+            kept = self._cutter.feedable(self._wiring.with_static(rest, self._removed))
+            if kept and (hidden := self._try(kept)).cause == "toolchain":
+                self._pin(rest, Fault(hidden))
         return self._found
 
     def _sweep(self, nodes: list[int], fault: Fault) -> bool:

@@ -8,11 +8,10 @@ import onnx
 
 from opmatrix.diagnose.anonymize import CannotAnonymize, anonymous_forms
 from opmatrix.diagnose.locate import locate
-from opmatrix.diagnose.overflow import overflowing
 from opmatrix.diagnose.shrinker import OutOfTime, Shrinker
 from opmatrix.diagnose.trials import Fault, Trials, cpu_operators
-from opmatrix.engine.compare import TOLERANCE
 from opmatrix.engine.evaluator import Evaluator
+from opmatrix.engine.judge.values import PLAIN_LIMIT
 from opmatrix.executors.environments import Progress
 from opmatrix.graphs.cut import Cutter
 from opmatrix.graphs.nodes import all_nodes
@@ -67,7 +66,8 @@ def reduce(
     if not is_wanted(result, keep):
         start, result = _uncover(evaluator, trials, case, result, keep, progress)
 
-    start, result = _within_range(trials, start, result)
+    if result.cause == "precision":
+        start, result = _behind_loss(evaluator, Case.of(case.name, start), result, progress)
     fault = _follow(result, keep)
     shrinker = Shrinker(trials, start, fault, deadline, progress)
     finished = interrupted = False
@@ -134,19 +134,20 @@ def _uncover(
     raise NotReduced(f"no {keep} was found in {case.name}; its fault is {result.signature}")
 
 
-def _within_range(trials: Trials, sample: Sample, result: Result) -> tuple[Sample, Result]:
-    """An overflow would reduce to a model that is sure to go wrong, and no fault of a vendor's."""
-    cutter = Cutter(sample, trials.reference)
-    if not (too_large := overflowing(cutter, result)):
-        return sample, result
-    others = set(cutter.wiring.working()) - set(too_large)
-    if kept := cutter.feedable(cutter.wiring.with_static(others)):
-        part = cutter.cut(kept)
-        if Fault(result).shown_by(found := trials.evaluate(part)):
-            return part, found
+def _behind_loss(
+    evaluator: Evaluator, case: Case, result: Result, progress: Progress
+) -> tuple[Sample, Result]:
+    """A loss of precision would reduce to a model that is sure to go wrong, and no fault of a
+    vendor's. It may hide one, though."""
+    culprits = locate(evaluator, case, result.column, result, progress)
+    for hidden in (each for each in culprits if not each.loss):
+        cutter = Cutter(case.load(), Trials(evaluator, case, result.column).reference)
+        return cutter.cut(hidden.nodes), hidden.result
+    place = f" at {culprits[0].labels[0]}" if culprits else ""
+    how = "pass the range of" if culprits and culprits[0].overflows else "are lost in"
     raise NotReduced(
-        f"the model's own values pass the range of {result.precision} at "
-        f"{cutter.labels[too_large[0]]}, and nothing within the range comes out wrong"
+        f"the model's own values {how} {result.precision}{place}, which is no fault of the "
+        "toolchain's; `opmatrix check` says more"
     )
 
 
@@ -155,7 +156,7 @@ def _follow(result: Result, keep: str | None) -> Fault:
         operator = (keep or "").partition(":")[2] or operators[0]
         return Fault(result, operator, frozenset(result.cpu_nodes))
     if result.status is Status.MISMATCH and result.error is not None:
-        clearly = _CLEARLY_WRONG * TOLERANCE[result.precision]
+        clearly = _CLEARLY_WRONG * PLAIN_LIMIT[result.precision]
         return Fault(result, least_error=clearly if result.error >= clearly else 0)
     return Fault(result)
 

@@ -1,11 +1,11 @@
 """What the searches share: trying a model once, and telling whether its fault is the same."""
 
 import hashlib
-import re
 from dataclasses import dataclass, replace
 from typing import get_args
 
 from opmatrix.engine.evaluator import Evaluator
+from opmatrix.engine.references import References
 from opmatrix.executors.runtime import ReferenceFailure, RuntimeName
 from opmatrix.records.case import Array, Case, Cell, Column, Sample
 from opmatrix.records.errors import HarnessError
@@ -38,6 +38,9 @@ class Trials:
         except ReferenceFailure:
             return None
 
+    def references(self, sample: Sample) -> References:
+        return self._evaluator.references(sample)
+
     def runtime_for(self, sample: Sample) -> RuntimeName | None:
         """The strictest reference that runs it: the other broadcasts what ONNX forbids."""
         runs = (name for name in get_args(RuntimeName) if self.reference(sample, name) is not None)
@@ -53,12 +56,7 @@ def digest(sample: Sample) -> bytes:
 
 def cpu_operators(result: Result) -> list[str]:
     """The operators that a fallback puts on the CPU."""
-    if result.status is not Status.FALLBACK or not result.signature:
-        return []
-    # A long signature is cut short, and the message is not.
-    if listed := re.match(r"on the CPU: ([^;]+)", result.message):
-        return listed[1].split(", ")
-    return result.signature.split(":", 2)[-1].split("+")
+    return list(result.cpu_operators) if result.status is Status.FALLBACK else []
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
 
+from opmatrix.catalog.toolchains import Toolchain
 from opmatrix.records.result import Result
 
 
@@ -13,19 +14,19 @@ class Turn:
     kind: Literal["broken", "fixed", "changed"]
     before: Result
     after: Result
-    # False if a version between the two gave no real verdict: the turn may lie there.
+    # False if a release between the two has no real verdict: the turn may lie there.
     exact: bool
 
 
-def turns(results: Sequence[Result], versions: Sequence[str]) -> Iterator[Turn]:
-    """`results` are of one toolchain, target and precision; `versions` are all of its versions,
-    oldest first. A prediction or a flaky result is no evidence of a change."""
-    place = {version: index for index, version in enumerate(versions)}
+def turns(results: Sequence[Result], toolchain: Toolchain) -> Iterator[Turn]:
+    """`results` are of one toolchain, target and precision.
+    A prediction or a flaky result is no evidence of a change."""
+    place = {version: index for index, version in enumerate(toolchain.versions)}
     seen = [r for r in results if r.status.is_verdict and not r.simulated and not r.flaky]
     for before, after in pairwise(sorted(seen, key=lambda result: place[result.version])):
         if before.status is after.status or not _comparable(before, after):
             continue
-        exact = place[after.version] - place[before.version] == 1
+        exact = toolchain.are_neighbours(before.version, after.version)
         if before.status.is_fault:
             yield Turn("changed" if after.status.is_fault else "fixed", before, after, exact)
         elif after.status.is_fault:

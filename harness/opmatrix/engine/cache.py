@@ -13,19 +13,19 @@ import msgspec
 from opmatrix.catalog.home import cache_folder
 from opmatrix.catalog.options import Options
 from opmatrix.catalog.toolchains import Toolchain, digest
-from opmatrix.executors.choice import identity
+from opmatrix.executors.choice import identity, steering_variables
 from opmatrix.records.case import Column, Sample
 from opmatrix.records.result import Result
 
-_JUDGING_LAYERS = ("engine", "executors", "records")
+_JUDGING_LAYERS = ("engine", "executors", "graphs", "records")
 
 
 @cache
 def _harness_digest() -> str:
     package = Path(__file__).parents[1]
     sources = [path for layer in _JUDGING_LAYERS for path in (package / layer).rglob("*.py")]
-    sources.append(package / "graphs/nodes.py")
-    libraries = map(version, ("onnx", "onnxruntime", "numpy"))
+    sources.append(package / "catalog/rules.py")
+    libraries = map(version, ("onnx", "onnx-ir", "onnxruntime", "numpy"))
     return digest(*(path.read_bytes() for path in sorted(sources)), *libraries)
 
 
@@ -35,21 +35,27 @@ def column_digest(toolchain: Toolchain, column: Column, options: Options) -> str
     if software is None:
         return None
     target = toolchain.targets[column.target]
-    files = [*sorted(toolchain.folder.glob("*.py")), *sorted(toolchain.folder.glob("*.toml"))]
-    files += map(Path, target.files.values())
-    settings = [column, toolchain.versions[column.version], target, options.timeout, options.memory]
-    contents = (path.read_bytes() for path in files)
-    return digest(_harness_digest(), software, msgspec.json.encode(settings), *contents)
+    named = [(str(path.relative_to(toolchain.folder)), path) for path in toolchain.files]
+    named += [(name, Path(path)) for name, path in target.files.items()]
+    contents = [(name, _file_digest(path)) for name, path in named]
+    limits = options.timeout, options.memory, options.tolerances
+    variables = steering_variables(toolchain, column)
+    settings = [column, toolchain.versions[column.version], target, limits, variables, contents]
+    return digest(_harness_digest(), software, msgspec.json.encode(settings))
+
+
+def _file_digest(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
 
 
 def sample_digest(sample: Sample) -> str:
-    whole = hashlib.sha256(digest(sample.model, sample.doubt).encode())
+    whole = hashlib.sha256(digest(sample.model, sample.doubt, sample.inputs_from).encode())
     for name, array in (*sample.inputs.items(), *enumerate(sample.expected or ())):
         whole.update(repr((name, array.dtype.str, array.shape)).encode())
         whole.update(array.tobytes())
     for _, path in sorted(sample.weights.items()):
-        with path.open("rb") as file:
-            whole.update(hashlib.file_digest(file, "sha256").digest())
+        whole.update(_file_digest(path))
     return whole.hexdigest()
 
 

@@ -2,8 +2,8 @@
 
 import time
 import traceback
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -16,14 +16,14 @@ from opmatrix.catalog.toolchains import digest, find_toolchains
 from opmatrix.engine import cache
 from opmatrix.engine.columns import place, resolve_columns
 from opmatrix.executors.choice import local_python
-from opmatrix.executors.runtime import RuntimeName
-from opmatrix.executors.workers import Limits
+from opmatrix.executors.runtime import ReferenceFailure, RuntimeName
 from opmatrix.records.case import Array, Case, Cell, Column, Precision, Sample
 from opmatrix.records.errors import BadInput, HarnessError, Unavailable
 from opmatrix.records.observation import Observation
 from opmatrix.records.result import Result, Status
 
 if TYPE_CHECKING:
+    from opmatrix.engine.references import References
     from opmatrix.engine.trial import Bench
 
 _CONFIRMING_TRIES = 2
@@ -33,7 +33,8 @@ _CONFIRMING_TRIES = 2
 class Evidence:
     result: Result
     observation: Observation | None = None
-    expected: tuple[Array, ...] | None = None
+    # By an output's position, the largest difference of each value that is no fault.
+    allowed: Mapping[int, Array] = field(default_factory=dict)
 
 
 def result_for(cell: Cell, **fields: Any) -> Result:
@@ -119,7 +120,7 @@ class Evaluator:
             sample = self._load(cell.case)
             if fresh:
                 self._bench.pool.close()
-            finding = self._bench.trial(sample, self.toolchains[column.toolchain], column)
+            trial = self._bench.trial(sample, self.toolchains[column.toolchain], column)
         except BadInput:
             raise
         except Unavailable as error:
@@ -135,16 +136,26 @@ class Evaluator:
         # Installing and warming a toolchain are no part of a cell's time.
         starting = self._bench.pool.seconds_starting - starting
         seconds = round(time.perf_counter() - started - starting, 3)
-        result = result_for(cell, seconds=seconds, **finding.fields)
-        return Evidence(result, finding.observation, finding.expected)
+        fields = vars(trial.verdict) | trial.facts
+        del fields["allowed"]
+        result = result_for(cell, seconds=seconds, **fields)
+        return Evidence(result, trial.observation, trial.verdict.allowed)
+
+    def references(self, sample: Sample) -> "References":
+        return self._bench.references(sample)
 
     def reference(self, sample: Sample, only: RuntimeName | None = None) -> tuple[Array, ...]:
         """The outputs by the first reference that can run it, or by `only` that one."""
-        return self._bench.runtime.run(only, sample) if only else self._bench.reference(sample)
+        if only:
+            return self._bench.runtime.run(only, sample)
+        references = self.references(sample)
+        if references.outputs is None:
+            raise ReferenceFailure(references.failure)
+        return references.outputs
 
-    def environment(self, column: Column) -> dict[str, str]:
+    def environment(self, column: Column, extra: str | None = None) -> dict[str, str]:
         """Python, the system, and what the driver's `warm_up` returned."""
-        return dict(self._bench.pool.worker(self.toolchains[column.toolchain], column).facts)
+        return dict(self._bench.pool.worker(self.toolchains[column.toolchain], column, extra).facts)
 
     def interpreter(self, column: Column) -> Path | None:
         if column.executor != "local" or column.obstacle:
@@ -156,7 +167,7 @@ class Evaluator:
         # A run that the cache answers in full needs none of what this imports.
         from opmatrix.engine.trial import Bench
 
-        return Bench(Limits(self.options.timeout, self.options.memory), self._progress)
+        return Bench(self.options, self._progress)
 
     def _load(self, case: Case) -> Sample:
         if self._loaded is None or self._loaded[0] is not case:

@@ -1,58 +1,117 @@
-"""Asks the references what a model should give, as far as a verdict needs."""
+"""Answers the judge's questions about a model, by running it on the reference runtimes."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import onnx
 
-from opmatrix.catalog.manifests import Manifest
-from opmatrix.engine.compare import Comparison, compare, compare_specs, specs_of
+from opmatrix.engine.judge.expectations import Outputs
 from opmatrix.executors.runtime import ReferenceFailure, Runtime, RuntimeName
 from opmatrix.graphs.nodes import all_nodes, attributes, opset_of
-from opmatrix.records.case import Array, Precision, Sample
-from opmatrix.records.observation import Observation
+from opmatrix.graphs.origins import Origins, trace_origins
+from opmatrix.graphs.randomness import random_outputs
+from opmatrix.records.case import NumberFormat, Sample
+
+if TYPE_CHECKING:
+    from opmatrix.engine.rounded_runs import RoundedRuns
 
 _RUNTIMES: tuple[RuntimeName, ...] = ("onnxruntime", "onnx.reference")
-_FP16_MAX = 65504
-_FP16_TINY = 2**-14
-Outputs = tuple[Array, ...]
+_RESIDUE_SHARE = 1e-3
 
 
-@dataclass(frozen=True)
-class Opinion:
-    """The references' view of what the toolchain gave."""
+class References:
+    """The `Expectations` of one sample. Each answer is computed once, when it is first needed."""
 
-    # Against the first reference that ran. None if none did.
-    comparison: Comparison | None = None
-    expected: Outputs | None = None
-    # The first reference differs from the toolchain, and the second agrees with it.
-    disputed: bool = False
-    # Why values were not compared, where the toolchain gave some.
-    unchecked: str = ""
-    remark: str = ""
+    def __init__(self, runtime: Runtime, sample: Sample) -> None:
+        self._runtime, self.sample = runtime, sample
+        self.model = onnx.load_from_string(sample.model)
+        self.output_names = [value.name for value in self.model.graph.output]
+        self._answers: dict[RuntimeName, Outputs | ReferenceFailure] = {}
+        self._rounded_runs: dict[NumberFormat, list[Outputs]] = {}
 
+    def answer(self, name: RuntimeName) -> Outputs | ReferenceFailure:
+        if name not in self._answers:
+            try:
+                self._refuse_misread(name)
+                self._answers[name] = self._runtime.run(name, self.sample)
+            except ReferenceFailure as failure:
+                self._answers[name] = failure
+        return self._answers[name]
 
-def first_answer(runtime: Runtime, sample: Sample) -> tuple[RuntimeName | None, Outputs]:
-    """The outputs, and who gave them: None for the case's own."""
-    if sample.expected is not None:
-        return None, sample.expected
-    failures = []
-    for name in _RUNTIMES:
-        try:
-            return name, _ask(runtime, name, sample)
-        except ReferenceFailure as failure:
-            failures.append(failure)
-    raise failures[0]
-
-
-def _ask(runtime: Runtime, name: RuntimeName, sample: Sample) -> Outputs:
-    if name == "onnx.reference":
-        model = onnx.load_from_string(sample.model)
-        for node in all_nodes(model.graph):
-            if _is_misread(node, opset_of(model) or 0):
+    def _refuse_misread(self, name: RuntimeName) -> None:
+        for node in all_nodes(self.model.graph) if name == "onnx.reference" else ():
+            if _is_misread(node, opset_of(self.model) or 0):
                 raise ReferenceFailure(f"{name} departs from the standard on this {node.op_type}")
-    return runtime.run(name, sample)
+
+    def _outputs_of(self, name: RuntimeName) -> Outputs | None:
+        answer = self.answer(name)
+        return None if isinstance(answer, ReferenceFailure) else answer
+
+    @property
+    def runtime_name(self) -> RuntimeName | None:
+        """The first reference that runs the model."""
+        return next((name for name in _RUNTIMES if self._outputs_of(name) is not None), None)
+
+    @property
+    def outputs(self) -> Outputs | None:
+        if self.sample.expected is not None:
+            return self.sample.expected
+        return self._outputs_of(self.runtime_name or _RUNTIMES[0])
+
+    @property
+    def failure(self) -> str:
+        return "" if self.outputs is not None else str(self.answer(_RUNTIMES[0]))
+
+    @property
+    def has_second_opinion(self) -> bool:
+        return self.sample.expected is None and self.runtime_name == _RUNTIMES[0]
+
+    @property
+    def second_opinion(self) -> Outputs | None:
+        return self._outputs_of(_RUNTIMES[1])
+
+    @cached_property
+    def undecided(self) -> dict[str, str]:
+        found = random_outputs(self.model, self.sample.inputs)
+        return {name: f"{operator} is random" for name, operator in found.items()}
+
+    @cached_property
+    def origins(self) -> list[Origins]:
+        return trace_origins(self.sample, self.model, self._run_variant)
+
+    def is_residue(self, index: int) -> bool:
+        """As log(1 + 1e-8) is: onnxruntime misses it too, by less than the inputs' last bit."""
+        if self.sample.expected is None or not (outputs := self._outputs_of("onnxruntime")):
+            return False
+        computed, wanted = outputs[index], self.sample.expected[index]
+        if wanted.dtype.kind != "f" or computed.shape != wanted.shape:
+            return False
+        floats = (array for array in self.sample.inputs.values() if array.dtype.kind == "f")
+        largest = max((np.abs(a).max(initial=0, where=np.isfinite(a)) for a in floats), default=0)
+        missed_by = np.abs(computed - wanted).max(initial=0)
+        last_bit = float(largest) * float(np.finfo(np.float32).eps)
+        return bool(_RESIDUE_SHARE * np.abs(wanted).max(initial=0) < missed_by <= last_bit)
+
+    def rounded_runs(self, number_format: NumberFormat) -> Sequence[Outputs]:
+        if number_format not in self._rounded_runs:
+            self._rounded_runs[number_format] = self.rounding.runs(number_format)
+        return self._rounded_runs[number_format]
+
+    @cached_property
+    def rounding(self) -> "RoundedRuns":
+        # Its imports take half a second, and a model that passes by the plain limit needs none.
+        from opmatrix.engine.rounded_runs import RoundedRuns
+
+        return RoundedRuns(self.sample, self.model, self._run_variant)
+
+    def _run_variant(self, variant: Sample) -> Outputs | None:
+        """Runs an edited form of the model on the reference that runs the model itself."""
+        try:
+            return self._runtime.run(self.runtime_name, variant) if self.runtime_name else None
+        except ReferenceFailure:
+            return None
 
 
 def _is_misread(node: onnx.NodeProto, opset: int) -> bool:
@@ -73,117 +132,3 @@ def _is_misread(node: onnx.NodeProto, opset: int) -> bool:
         case "LSTM" | "GRU":  # It ignores them.
             return not attributes(node).keys().isdisjoint({"clip", "activations"})
     return False
-
-
-def consult(
-    runtime: Runtime,
-    sample: Sample,
-    model: onnx.ModelProto,
-    seen: Observation,
-    precision: Precision,
-    manifest: Manifest,
-) -> Opinion:
-    try:
-        first, expected = first_answer(runtime, sample)
-    except ReferenceFailure as failure:
-        return Opinion(unchecked=f"no reference can run it ({failure})")
-    leeway = manifest.keeps_output_types, manifest.keeps_scalar_outputs
-    unchecked = "" if seen.outputs is None else _why_open(model, sample, expected, precision)
-
-    def against(reference: Outputs) -> Comparison:
-        if seen.outputs is None:
-            return compare_specs(seen.declared or (), reference, *leeway)
-        if unchecked:
-            return compare_specs(specs_of(seen.outputs), reference, *leeway)
-        return compare(seen.outputs, reference, precision, *leeway)
-
-    comparison = against(expected)
-    opinion = Opinion(comparison, expected, unchecked=unchecked)
-    if comparison.kind is None:
-        return opinion
-    if comparison.kind == "values" and precision == "fp16":
-        rounded = _with_rounded_inputs(runtime, sample, expected, against)
-        if rounded:
-            return replace(opinion, comparison=rounded, remark="right for its inputs in fp16")
-    if comparison.kind == "values" and first is None and _is_residue(runtime, sample, expected):
-        return Opinion(Comparison(), expected, unchecked="rounding alone decides them")
-    if first != "onnxruntime":
-        return opinion
-    try:
-        second = _ask(runtime, "onnx.reference", sample)
-    except ReferenceFailure:
-        return replace(opinion, remark="judged by onnxruntime alone")
-    if against(second).kind is None:
-        return replace(opinion, disputed=True)
-    if compare(second, expected, precision).kind:
-        return replace(opinion, remark="the references also differ from each other")
-    return opinion
-
-
-def _why_open(model: onnx.ModelProto, sample: Sample, expected: Outputs, precision: str) -> str:
-    """Why no particular values can be demanded of this model, if so."""
-    for node in all_nodes(model.graph):
-        drops = node.op_type == "Dropout" and any(node.input[2:]) and _trains(node, model, sample)
-        if drops or node.op_type.startswith(("Random", "Bernoulli", "Multinomial")):
-            return f"{node.op_type} is random"
-    for array in (*sample.inputs.values(), *expected) if precision != "fp32" else ():
-        if array.dtype.kind != "f" or array.size == 0:
-            continue
-        if array.min() >= -_FP16_MAX and array.max() <= _FP16_MAX:
-            continue
-        finite = np.isfinite(array)
-        if precision == "int8" and not finite.all():
-            return "int8 has no NaN or infinity"
-        if precision == "fp16" and np.abs(array[finite]).max(initial=0) > _FP16_MAX:
-            return "its values are past the range of fp16"
-    floats = (array for array in expected if array.dtype.kind == "f")
-    if precision == "fp16" and any(0 < _magnitude(array) < _FP16_TINY for array in floats):
-        return "its values are below the range of fp16"
-    return ""
-
-
-def _magnitude(array: Array) -> float:
-    return float(np.abs(array[np.isfinite(array)]).max(initial=0))
-
-
-def _is_residue(runtime: Runtime, sample: Sample, expected: Outputs) -> bool:
-    """Whether the case's own outputs ask for what cancellation leaves, as log(1 + 1e-8) does:
-    onnxruntime misses them too, and by less than the last bit of the inputs."""
-    floats = (array for array in sample.inputs.values() if array.dtype.kind == "f")
-    last_bit = max(map(_magnitude, floats), default=0) * float(np.finfo(np.float32).eps)
-    try:
-        outputs = runtime.run("onnxruntime", sample)
-    except ReferenceFailure:
-        return False
-    return compare(outputs, expected, "fp32").kind == "values" and all(
-        compare([given], [wanted], "fp32").kind is None
-        or (wanted.dtype.kind == "f" and np.allclose(given, wanted, rtol=0, atol=last_bit))
-        for given, wanted in zip(outputs, expected, strict=True)
-    )
-
-
-def _trains(dropout: onnx.NodeProto, model: onnx.ModelProto, sample: Sample) -> bool:
-    flag = dropout.input[2]
-    constants = [tensor for tensor in model.graph.initializer if tensor.name == flag]
-    value = onnx.numpy_helper.to_array(constants[0]) if constants else sample.inputs.get(flag)
-    return value is None or bool(value.any())
-
-
-def _with_rounded_inputs(
-    runtime: Runtime, sample: Sample, expected: Outputs, against: Callable[[Outputs], Comparison]
-) -> Comparison | None:
-    """An input beside a step, as of Floor or ArgMax, crosses it when fp16 rounds it. That is no
-    fault, so the toolchain may also agree with the reference on the rounded inputs."""
-    rounded = {
-        name: array.astype(np.float16).astype(array.dtype) if array.dtype.kind == "f" else array
-        for name, array in sample.inputs.items()
-    }
-    try:
-        comparison = against(runtime.run("onnxruntime", replace(sample, inputs=rounded)))
-        if comparison.kind:
-            return None
-        # The rounding must be what makes the difference, and no fault of onnxruntime's.
-        is_sound = compare(runtime.run("onnxruntime", sample), expected, "fp32").kind is None
-    except ReferenceFailure:
-        return None
-    return comparison if is_sound else None

@@ -1,99 +1,105 @@
 """One try of one cell: executor, adapter, references, judge."""
 
 import re
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 import numpy as np
 import onnx
 
+from opmatrix.catalog.options import Options
+from opmatrix.catalog.rules import Rules
 from opmatrix.catalog.toolchains import Toolchain
-from opmatrix.engine.judge import judge, was_refused
-from opmatrix.engine.references import Opinion, Outputs, consult, first_answer
-from opmatrix.engine.simulation import predict
+from opmatrix.engine.judge.expectations import Criteria
+from opmatrix.engine.judge.simulation import predict
+from opmatrix.engine.judge.verdict import Subject, Verdict, judge
+from opmatrix.engine.references import References
 from opmatrix.executors.environments import Progress
 from opmatrix.executors.pool import Pool
-from opmatrix.executors.rules import Rules
-from opmatrix.executors.runtime import ReferenceFailure, Runtime
-from opmatrix.executors.workers import Limits, WorkerLost
+from opmatrix.executors.runtime import Runtime
+from opmatrix.executors.workers import ExtraNeeded, WorkerLost
 from opmatrix.graphs.nodes import all_nodes, operators_of
 from opmatrix.records.case import Column, Sample
 from opmatrix.records.errors import BadInput, Unavailable
-from opmatrix.records.observation import Observation, Reading
-from opmatrix.records.result import Status
+from opmatrix.records.observation import Limits, Observation, Reading
 
 _LOG_CHARACTERS = 64_000
-_NO_REFERENCE = "neither reference runs this model, so it may be invalid"
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 
 
 @dataclass(frozen=True)
-class Finding:
-    # Fields of the result.
-    fields: dict[str, Any]
+class Trial:
+    verdict: Verdict
+    # The result's fields that are not the verdict's.
+    facts: dict[str, Any]
     observation: Observation | None = None
-    expected: Outputs | None = None
 
 
 class Bench:
     """Holds the processes that trials need."""
 
-    def __init__(self, limits: Limits, progress: Progress) -> None:
-        self.limits = limits
+    def __init__(self, options: Options, progress: Progress) -> None:
+        self._options = options
+        self._limits = Limits(options.timeout, options.memory)
         self.pool = Pool(progress)
-        self.runtime = Runtime(limits)
+        self.runtime = Runtime(self._limits)
         self._rules: dict[str, Rules] = {}
+        self._references: References | None = None
 
     def close(self) -> None:
         self.runtime.close()
         self.pool.close()
 
-    def reference(self, sample: Sample) -> Outputs:
-        return first_answer(self.runtime, sample)[1]
+    def references(self, sample: Sample) -> References:
+        """Those of the last sample are kept, so that all its columns share them."""
+        if self._references is None or self._references.sample is not sample:
+            self._references = References(self.runtime, sample)
+        return self._references
 
-    def trial(self, sample: Sample, toolchain: Toolchain, column: Column) -> Finding:
-        model = onnx.load_from_string(sample.model)
-        if sample.doubt:
-            self._vet(sample)
+    def trial(self, sample: Sample, toolchain: Toolchain, column: Column) -> Trial:
+        references = self.references(sample)
+        model = references.model
+        if sample.doubt and references.failure:
+            sized = " at these input sizes; give others with --shape" * sample.resized
+            raise BadInput(
+                f"the model is not valid ONNX{sized} ({sample.doubt}), and no runtime takes it "
+                f"({references.failure})"
+            )
+        facts = _describe(model, sample)
         if column.simulated:
             if toolchain.name not in self._rules:
                 self._rules[toolchain.name] = Rules(toolchain)
             hits = list(self._rules[toolchain.name].hits(model, column))
             highest = toolchain.versions[column.version].opset
-            verdict, details = predict(hits, model, highest, lambda: self.reference(sample))
-            return Finding({**_describe(model, sample), **asdict(verdict), "details": details})
+            verdict, facts["details"] = predict(hits, model, highest, references)
+            return Trial(verdict, facts)
 
-        if column.precision == "int8" and not all(
-            np.isfinite(a).all() for a in sample.inputs.values()
-        ):
-            raise Unavailable("int8 can't be calibrated on inputs that hold NaN or infinity")
+        if column.precision == "int8":
+            if not all(np.isfinite(array).all() for array in sample.inputs.values()):
+                raise Unavailable("int8 can't be calibrated on inputs that hold NaN or infinity")
+            facts["calibration"] = "generated"
         self.runtime.start()
         seen = self._observe(sample, model, toolchain, column)
         seen = msgspec.structs.replace(seen, log=_COLOURS.sub("", seen.log))
         read = getattr(toolchain.adapter, "read", None)
         reading: Reading = read(seen, model) if read else Reading()
-        opinion, suspicion = Opinion(), ""
-        if was_refused(seen, reading):
-            if suspicion := _suspicion(sample, seen, reading):
-                self._vouch(sample, suspicion)
-        elif seen.outputs is not None or seen.declared is not None:
-            opinion = consult(
-                self.runtime, sample, model, seen, column.precision, toolchain.manifest
-            )
-        verdict = judge(seen, reading, opinion, _names(model), self.limits)
-        vouched_for = sample.doubt or suspicion
-        if verdict.status is Status.ERROR and not vouched_for and self._reference_failure(sample):
-            verdict = replace(verdict, message=f"{verdict.message}; {_NO_REFERENCE}")
-        stopped = seen.ending != "finished"
-        fields = {
-            **_describe(model, sample),
-            **asdict(verdict),
-            "compiler_pass": reading.compiler_pass if stopped else None,
+        manifest = toolchain.manifest
+        criteria = Criteria(
+            column.precision,
+            self._options.tolerances,
+            manifest.keeps_output_types,
+            manifest.keeps_scalar_outputs,
+        )
+        subject = Subject(_names(model), sample.resized)
+        verdict = judge(seen, reading, subject, references, criteria, self._limits)
+        facts |= {
+            "compiler_pass": reading.compiler_pass if seen.ending != "finished" else None,
             "details": reading.details,
             "log": seen.log[-_LOG_CHARACTERS:] if verdict.status.is_fault else "",
+            "extra": seen.extra,
         }
-        return Finding(fields, seen, opinion.expected)
+        return Trial(verdict, facts, seen)
 
     def _observe(
         self, sample: Sample, model: onnx.ModelProto, toolchain: Toolchain, column: Column
@@ -102,42 +108,18 @@ class Bench:
         prepared = prepare(model) if prepare else None
         outputs = [value.name for value in model.graph.output]
 
-        def attempt() -> Observation:
-            worker = self.pool.worker(toolchain, column)
-            return worker.observe(sample, outputs, column, prepared, self.limits)
+        def attempt(extra: str | None) -> Observation:
+            try:
+                worker = self.pool.worker(toolchain, column, extra)
+                return worker.observe(sample, outputs, column, prepared, self._limits)
+            except WorkerLost:
+                worker = self.pool.worker(toolchain, column, extra)
+                return worker.observe(sample, outputs, column, prepared, self._limits)
 
         try:
-            return attempt()
-        except WorkerLost:
-            return attempt()
-
-    def _reference_failure(self, sample: Sample) -> ReferenceFailure | None:
-        try:
-            self.reference(sample)
-        except ReferenceFailure as failure:
-            return failure
-        return None
-
-    def _vet(self, sample: Sample) -> None:
-        if failure := self._reference_failure(sample):
-            sized = " at these input sizes; give others with --shape" * sample.resized
-            raise BadInput(
-                f"the model is not valid ONNX{sized} ({sample.doubt}), and no runtime takes it "
-                f"({failure})"
-            )
-
-    def _vouch(self, sample: Sample, suspicion: str) -> None:
-        if failure := self._reference_failure(sample):
-            raise Unavailable(f"it fails, but so do the references, so {suspicion} ({failure})")
-
-
-def _suspicion(sample: Sample, seen: Observation, reading: Reading) -> str:
-    """What other than the toolchain may have caused this refusal, if anything."""
-    if (reading.stage or seen.stage) == "run":
-        return "the model or its inputs may be invalid; inputs go in a .npz"
-    if sample.resized and not reading.unsupported:
-        return "the input sizes may be at fault; give others with --shape"
-    return ""
+            return attempt(None)
+        except ExtraNeeded as need:
+            return msgspec.structs.replace(attempt(need.extra), extra=need.extra)
 
 
 def _describe(model: onnx.ModelProto, sample: Sample) -> dict[str, Any]:
@@ -145,6 +127,7 @@ def _describe(model: onnx.ModelProto, sample: Sample) -> dict[str, Any]:
         "operators": operators_of(model.graph),
         "nodes": len(model.graph.node),
         "size": len(sample.model) + sum(array.nbytes for array in sample.inputs.values()),
+        "inputs": sample.inputs_from,
     }
 
 

@@ -1,16 +1,19 @@
 """Which executor can serve a version here, and how to start it."""
 
+import os
 import platform
+import re
 import shutil
 import sys
+from fnmatch import fnmatch
 from pathlib import Path
 
 from opmatrix.catalog.toolchains import Toolchain
-from opmatrix.executors import environments, images
+from opmatrix.executors import environments, extras, images
 from opmatrix.executors.environments import Progress
 from opmatrix.executors.local import LocalChannel
 from opmatrix.executors.workers import Channel
-from opmatrix.records.case import Executor
+from opmatrix.records.case import Column, Executor
 from opmatrix.records.errors import Unavailable
 
 # In place of a path, the interpreter that runs opmatrix.
@@ -68,12 +71,20 @@ def prepare(
 
 
 def open_channel(
-    toolchain: Toolchain, version: str, executor: Executor, progress: Progress
+    toolchain: Toolchain,
+    version: str,
+    executor: Executor,
+    progress: Progress,
+    extra: str | None = None,
 ) -> Channel:
+    if extra and (why_not := extras.obstacle(toolchain, version, extra)):
+        raise Unavailable(why_not)
     source = toolchain.versions[version]
     variables = toolchain.manifest.environment | source.environment
     if executor == "local":
         python = local_python(toolchain, version, progress)
+        if extra:
+            variables |= {"OPMATRIX_SITE": str(extra_site(toolchain, version, extra, progress))}
         return LocalChannel(python, variables, users_own=source.python is not None)
     from opmatrix.executors.containers import ContainerChannel
 
@@ -82,8 +93,33 @@ def open_channel(
     except Unavailable as error:  # It answered when this executor was chosen.
         raise images.engine_lost(error) from None
     image = images.ensure_image(toolchain, version, progress, pull=False)
+    if extra:
+        image = images.ensure_image_with_extra(toolchain, version, extra, progress)
     gpu = toolchain.manifest.needs_gpu
     return ContainerChannel(image, source.python or "python3", variables, gpu=gpu)
+
+
+def extra_site(toolchain: Toolchain, version: str, extra: str, progress: Progress) -> Path:
+    folder = extras.ensure_extra(toolchain, version, extra, progress)
+    return folder / extras.site_within(toolchain, version)
+
+
+def steering_variables(toolchain: Toolchain, column: Column) -> dict[str, str]:
+    """The user's variables that may change what the toolchain does: those that bear its name, that
+    its folder mentions or lists, and the loader's. A CI job's own change with every run."""
+    if column.executor != "local":
+        return {}  # A container inherits none.
+    sources = (path.read_bytes() for path in toolchain.files if path.suffix == ".py")
+    mentioned = {
+        word.decode() for text in sources for word in re.findall(rb"""["'](\w+)["']""", text)
+    }
+    own_name = re.split(r"\W", toolchain.name)[0]
+    patterns = [f"*{own_name}*", "ld_*", "malloc_*", *toolchain.manifest.reads_variables]
+    return {
+        name: value
+        for name, value in sorted(os.environ.items())
+        if name in mentioned or any(fnmatch(name.lower(), each.lower()) for each in patterns)
+    }
 
 
 def identity(toolchain: Toolchain, version: str, executor: Executor) -> str | None:

@@ -18,6 +18,7 @@ from opmatrix.catalog.toolchains import Toolchain
 from opmatrix.records.errors import BadInput, Unavailable
 
 Progress = Callable[[str], None]
+FOR_LINUX = ("--python-platform", "x86_64-manylinux_2_28")
 
 
 def python_version(toolchain: Toolchain, version: str) -> str:
@@ -59,7 +60,9 @@ def _build(toolchain: Toolchain, version: str, final: Path) -> None:
     with tempfile.TemporaryDirectory(prefix="partial-", dir=final.parent) as partial:
         building = Path(partial, "environment")
         wanted = python_version(toolchain, version)
-        _uv(toolchain, version, "venv", "--no-project", "--python", wanted, str(building))
+        run_uv(
+            f"{toolchain.name} {version}", "venv", "--no-project", "--python", wanted, str(building)
+        )
         install(toolchain, version, "--compile-bytecode", "--python", str(building / "bin/python"))
         building.rename(final)
 
@@ -71,9 +74,11 @@ def install(toolchain: Toolchain, version: str, *destination: str) -> None:
     wheel = toolchain.versions[version].wheel
     if wheel:
         requirements = _without(requirements, toolchain.manifest.package or "")
-    _uv(toolchain, version, *command, "--require-hashes", "-r", "-", stdin=requirements)
+    run_uv(
+        f"{toolchain.name} {version}", *command, "--require-hashes", "-r", "-", stdin=requirements
+    )
     if wheel:
-        _uv(toolchain, version, *command, str(toolchain.folder / wheel))
+        run_uv(f"{toolchain.name} {version}", *command, str(toolchain.folder / wheel))
 
 
 def _without(requirements: str, package: str) -> str:
@@ -82,7 +87,7 @@ def _without(requirements: str, package: str) -> str:
     return "\n".join(line for line in lines if canonicalize_name(line.split("==")[0]) != dropped)
 
 
-def _uv(toolchain: Toolchain, version: str, *arguments: str, stdin: str = "") -> None:
+def run_uv(software: str, *arguments: str, stdin: str = "") -> None:
     done = subprocess.run(
         [find_uv_bin(), "--quiet", "--color=never", *arguments],
         input=stdin,
@@ -94,7 +99,7 @@ def _uv(toolchain: Toolchain, version: str, *arguments: str, stdin: str = "") ->
     )
     if done.returncode:
         reason = " ".join(done.stderr.split())[-600:]
-        raise Unavailable(f"installing {toolchain.name} {version} failed: {reason}")
+        raise Unavailable(f"installing {software} failed: {reason}")
 
 
 def remove_environment(toolchain: Toolchain, version: str) -> bool:

@@ -1,5 +1,6 @@
 """The Docker engine, and the image of each version."""
 
+import io
 import os
 import tarfile
 import tempfile
@@ -11,7 +12,8 @@ from filelock import FileLock
 
 from opmatrix.catalog.home import cache_folder
 from opmatrix.catalog.toolchains import Toolchain, digest
-from opmatrix.executors.environments import Progress, install, python_version
+from opmatrix.executors import extras
+from opmatrix.executors.environments import FOR_LINUX, Progress, install, python_version
 from opmatrix.records.errors import HarnessError, Unavailable
 
 if TYPE_CHECKING:
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 
 PLATFORM = "linux/amd64"
 _SITE = "/opt/toolchain"
+_EXTRA = "/opt/extra"
 
 
 @cache
@@ -89,6 +92,29 @@ def ensure_image(toolchain: Toolchain, version: str, progress: Progress, *, pull
     return name
 
 
+def ensure_image_with_extra(
+    toolchain: Toolchain, version: str, extra: str, progress: Progress
+) -> str:
+    """One more layer on the version's image, which must be there."""
+    from docker.errors import DockerException
+
+    base = image_name(toolchain, version)
+    name = f"{base}-{extra}-{toolchain.extra_digest(extra)[:8]}"
+    if image_id(name):
+        return name
+    folder = extras.ensure_extra(toolchain, version, extra, progress)
+    site = f"{_EXTRA}/{extras.site_within(toolchain, version)}"
+    recipe = f"FROM {base}\nCOPY files {_EXTRA}\n{_compile_step(site)}"
+    try:
+        with FileLock(cache_folder() / f"image-{digest(name)[:12]}.lock"):
+            if not image_id(name):
+                progress(f"Building the image of {toolchain.name} {version} with {extra} (once)")
+                _build_image(name, f"{recipe}ENV OPMATRIX_SITE={_SITE}:{site}\n", folder)
+    except (DockerException, OSError) as error:
+        raise Unavailable(f"can't get the image {name}: {error}") from None
+    return name
+
+
 def missing_image(toolchain: Toolchain, version: str) -> str:
     return f"its image is not here; run `opmatrix toolchains install {toolchain.name}@{version}`"
 
@@ -96,34 +122,36 @@ def missing_image(toolchain: Toolchain, version: str) -> str:
 def _build(toolchain: Toolchain, version: str, name: str) -> None:
     """Packages are installed on the host, so the build needs no network, proxy or Linux host."""
     with tempfile.TemporaryDirectory(prefix="opmatrix-") as scratch:
-        context = Path(scratch, "context")
-        install(
-            toolchain,
-            version,
-            *("--target", str(context / "site"), "--python-platform", "x86_64-manylinux_2_28"),
-            *("--python-version", python_version(toolchain, version)),
+        python = ("--python-version", python_version(toolchain, version))
+        install(toolchain, version, "--target", scratch, *FOR_LINUX, *python)
+        recipe = f"FROM {_base_image(toolchain, version)}\nCOPY files {_SITE}\n"
+        _build_image(
+            name, f"{recipe}{_compile_step(_SITE)}ENV OPMATRIX_SITE={_SITE}\n", Path(scratch)
         )
-        (context / "site").mkdir(parents=True, exist_ok=True)
-        (context / "Dockerfile").write_text(
-            f"FROM {_base_image(toolchain, version)}\n"
-            f"COPY site {_SITE}\n"
-            # The root is read-only later. Some packages ship files that never compile.
-            f"RUN python3 -m compileall -qq -j0 {_SITE} "
-            """"$(python3 -c 'import os; print(os.path.dirname(os.__file__))')" || true\n"""
-            f"ENV OPMATRIX_SITE={_SITE}\n"
+
+
+def _compile_step(site: str) -> str:
+    """The root is read-only later. Some packages ship files that never compile."""
+    library = """"$(python3 -c 'import os; print(os.path.dirname(os.__file__))')\""""
+    return f"RUN python3 -m compileall -qq -j0 {site} {library} || true\n"
+
+
+def _build_image(name: str, recipe: str, files: Path) -> None:
+    with tempfile.TemporaryFile() as archive:
+        with tarfile.open(fileobj=archive, mode="w") as tar:
+            tar.add(files, arcname="files", filter=_readable_by_all)
+            entry = tarfile.TarInfo("Dockerfile")
+            entry.size = len(recipe.encode())
+            tar.addfile(entry, io.BytesIO(recipe.encode()))
+        archive.seek(0)
+        engine().images.build(
+            fileobj=archive,
+            custom_context=True,
+            tag=name,
+            platform=PLATFORM,
+            network_mode="none",
+            forcerm=True,
         )
-        with Path(scratch, "context.tar").open("w+b") as archive:
-            with tarfile.open(fileobj=archive, mode="w") as tar:
-                tar.add(context, arcname=".", filter=_readable_by_all)
-            archive.seek(0)
-            engine().images.build(
-                fileobj=archive,
-                custom_context=True,
-                tag=name,
-                platform=PLATFORM,
-                network_mode="none",
-                forcerm=True,
-            )
 
 
 def _readable_by_all(member: tarfile.TarInfo) -> tarfile.TarInfo:
@@ -136,6 +164,9 @@ def remove_image(toolchain: Toolchain, version: str) -> bool:
     if not image_id(name):
         return False
     try:
+        for image in engine().images.list(name.partition(":")[0]):
+            for tag in (tag for tag in image.tags if tag.startswith(f"{name}-")):
+                engine().images.remove(tag)  # The same with an extra.
         engine().images.remove(name)
     except OSError as error:
         raise Unavailable(f"can't remove the image {name}: {error}") from None

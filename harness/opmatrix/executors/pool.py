@@ -16,29 +16,34 @@ class Pool:
 
     def __init__(self, progress: Progress) -> None:
         self._progress = progress
-        self._warm: tuple[object, Worker] | None = None
+        self._version: object = None
+        # By the extra that its environment has.
+        self._warm: dict[str | None, Worker] = {}
         # A failed install is not tried again for each of its cells.
         self._failed: dict[object, str] = {}
         self.seconds_starting = 0.0
 
-    def worker(self, toolchain: Toolchain, column: Column) -> Worker:
-        key = (column.toolchain, column.version, column.executor)
-        if key in self._failed:
-            raise Unavailable(self._failed[key])
-        # A worker closes itself when a talk with it breaks off.
-        if self._warm is None or self._warm[0] != key or self._warm[1].closed:
-            began = time.perf_counter()
+    def worker(self, toolchain: Toolchain, column: Column, extra: str | None = None) -> Worker:
+        version = (column.toolchain, column.version, column.executor)
+        if (version, extra) in self._failed:
+            raise Unavailable(self._failed[version, extra])
+        began = time.perf_counter()
+        if version != self._version:
             self.close()
+            self._version = version
+        # A worker closes itself when a talk with it breaks off.
+        if extra not in self._warm or self._warm[extra].closed:
             try:
-                channel = open_channel(toolchain, column.version, column.executor, self._progress)
-                self._warm = key, Worker(channel, toolchain)
+                channel = open_channel(
+                    toolchain, column.version, column.executor, self._progress, extra
+                )
+                self._warm[extra] = Worker(channel, toolchain)
             except Unavailable as error:
-                self._failed[key] = str(error)
+                self._failed[version, extra] = str(error)
                 raise
             self.seconds_starting += time.perf_counter() - began
-        return self._warm[1]
+        return self._warm[extra]
 
     def close(self) -> None:
-        warm, self._warm = self._warm, None
-        if warm:
-            warm[1].close()
+        while self._warm:
+            self._warm.popitem()[1].close()

@@ -9,6 +9,7 @@ from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel
 
 from opmatrix.catalog.manifests import Version
 from opmatrix.catalog.toolchains import Toolchain, nearest_earlier, version_order
+from opmatrix.graphs.lfs import refuse_lfs_pointer
 from opmatrix.records.errors import BadInput
 
 
@@ -20,6 +21,8 @@ def _nearest(toolchain: Toolchain, name: str, having: str) -> str | None:
 
 def from_wheel(toolchain: Toolchain, wheel: Path) -> Version:
     """It is installed with the pins of the nearest built-in version."""
+    if wheel.is_file():
+        refuse_lfs_pointer(wheel, str(wheel))
     if not is_zipfile(wheel):
         raise BadInput(f"{wheel}: {'not a whole wheel' if wheel.exists() else 'no such file'}")
     try:

@@ -7,9 +7,10 @@ from contextlib import suppress
 from typing import IO, Literal, cast
 
 from opmatrix.executors.guest import wire
-from opmatrix.executors.workers import GUEST_ENVIRONMENT, Limits
+from opmatrix.executors.workers import GUEST_ENVIRONMENT
 from opmatrix.records.case import Array, Sample
 from opmatrix.records.errors import HarnessError
+from opmatrix.records.observation import Limits
 
 RuntimeName = Literal["onnxruntime", "onnx.reference"]
 OVER_TIME, OVER_MEMORY = 71, 72

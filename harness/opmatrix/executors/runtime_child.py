@@ -5,6 +5,7 @@ import os
 import threading
 import time
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,8 @@ from opmatrix.executors.guest import wire
 from opmatrix.executors.runtime import OVER_MEMORY, OVER_TIME
 
 
-def _onnxruntime(model: bytes, inputs: dict[str, Any], folder: str | None) -> Any:
+@lru_cache(maxsize=1)  # A model is often run on several inputs in a row.
+def _session(model: bytes, folder: str | None) -> Any:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = options.inter_op_num_threads = 1
@@ -25,8 +27,11 @@ def _onnxruntime(model: bytes, inputs: dict[str, Any], folder: str | None) -> An
         options.add_session_config_entry(
             "session.model_external_initializers_file_folder_path", folder
         )
-    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-    return session.run(None, inputs)
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def _onnxruntime(model: bytes, inputs: dict[str, Any], folder: str | None) -> Any:
+    return _session(model, folder).run(None, inputs)
 
 
 def _onnx_reference(model: bytes, inputs: dict[str, Any], folder: str | None) -> Any:

@@ -4,7 +4,6 @@ import json
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, Protocol
 
@@ -14,7 +13,7 @@ from opmatrix.catalog.toolchains import Toolchain
 from opmatrix.executors.guest import wire
 from opmatrix.records.case import Column, Sample
 from opmatrix.records.errors import HarnessError, Unavailable
-from opmatrix.records.observation import Observation
+from opmatrix.records.observation import Limits, Observation
 
 # The guest's code arrives on standard input, so that a container needs no mount and no copy.
 BOOTSTRAP = """\
@@ -26,8 +25,8 @@ for name, text in start["sources"].items():
     with open(os.path.join(code, name), "wb") as file:
         file.write(text.encode())
 sys.path[0] = code
-if "OPMATRIX_SITE" in os.environ:
-    site.addsitedir(os.environ["OPMATRIX_SITE"])
+for folder in filter(None, os.environ.get("OPMATRIX_SITE", "").split(":")):
+    site.addsitedir(folder)
 from opmatrix_guest.worker import main
 main(start["root"])
 """
@@ -70,15 +69,12 @@ class WorkerLost(HarnessError):
     """The worker died, or its child was killed from outside. Worth another try."""
 
 
-@dataclass(frozen=True)
-class Limits:
-    timeout: float
-    memory: int
+class ExtraNeeded(HarnessError):
+    """The driver asks for one of the manifest's extras. The cell is tried again with it."""
 
-    @property
-    def patience(self) -> float:
-        """How long a cell may take by the clock on a machine too busy to run it."""
-        return 20 * self.timeout + 30
+    def __init__(self, extra: str) -> None:
+        super().__init__(f"the driver needs the extra {extra!r}, which it was already given")
+        self.extra = extra
 
 
 class Worker:
@@ -152,6 +148,8 @@ def _observation(seen: dict[str, Any], files: Mapping[str, bytes]) -> Observatio
     """Sort out what is no evidence about the vendor, and return the rest."""
     ending, log = seen["ending"], files["log"].decode(errors="replace")
     cause = ": ".join(filter(None, [seen.get("exception"), seen.get("message")]))
+    if "needs" in seen:
+        raise ExtraNeeded(seen["needs"])
     if ending == "unavailable":
         raise Unavailable(cause)
     if ending == "killed":
@@ -169,9 +167,14 @@ def _observation(seen: dict[str, Any], files: Mapping[str, bytes]) -> Observatio
         raise HarnessError(
             f"the cell ended before it reached the toolchain: {cause or ending}", log
         )
-    count = seen.pop("outputs", None)
+    if ending in ("signal", "timeout", "oom", "exited") and not seen["in_stage"]:
+        how = seen.get("signal") or cause or ending
+        raise HarnessError(
+            f"the driver ended with {how} outside a stage, after {seen['stage']}", log
+        )
+    given = seen.pop("outputs", None)
     try:
-        outputs = None if count is None else [wire.unpack(files[str(i)]) for i in range(count)]
+        outputs = given and [wire.unpack(files[name]) if name else None for name in given]
         return msgspec.convert({**seen, "log": log, "outputs": outputs}, Observation)
     except (ValueError, msgspec.ValidationError) as error:
         raise HarnessError(f"the driver's report is not valid: {error}", log) from None

@@ -57,6 +57,12 @@ class Cutter:
     def values(self) -> Intermediates:
         return Intermediates(self.sample, self.model, self.wiring, self._types, self._run)
 
+    def value_of(self, name: str) -> Array | None:
+        """Of an input, a weight or an inner tensor."""
+        if name in self._constants and not self._constants[name].external_data:
+            return numpy_helper.to_array(self._constants[name])
+        return self.sample.inputs[name] if name in self.sample.inputs else self.values.peek(name)
+
     def feedable(self, nodes: Iterable[int]) -> list[int]:
         """These nodes in order, less those that need a tensor that can't cross a cut."""
         producer = self.wiring.producer

@@ -7,6 +7,7 @@ from pathlib import Path, PureWindowsPath
 import onnx
 
 from opmatrix.graphs.bounds import GIB, MAX_WEIGHT_BYTES
+from opmatrix.graphs.lfs import refuse_lfs_pointer
 from opmatrix.graphs.nodes import all_nodes, subgraphs
 from opmatrix.records.errors import BadInput
 
@@ -61,6 +62,7 @@ def _span(tensor: onnx.TensorProto, model_path: Path) -> tuple[str, int, int]:
         raise BadInput(f"its external data {named!r} lies outside the model's folder")
     if not file.is_file():
         raise BadInput(f"its external data {named!r} is missing; put it beside the model")
+    refuse_lfs_pointer(file, f"its external data {named!r}")
     size = file.stat().st_size
     offset, length = entries.get("offset", "0"), entries.get("length", "0")
     if not (offset.isdecimal() and length.isdecimal()) or int(offset) + int(length) > size:

@@ -11,8 +11,9 @@ from google.protobuf.message import DecodeError
 
 from opmatrix.graphs import bounds
 from opmatrix.graphs.external import gather_weights
-from opmatrix.graphs.given_inputs import fit_inputs, read_arrays
+from opmatrix.graphs.given_inputs import archived_name, fit_inputs, read_arrays
 from opmatrix.graphs.inputs import make_inputs
+from opmatrix.graphs.lfs import refuse_lfs_pointer
 from opmatrix.graphs.nodes import all_nodes, fed_inputs, subgraphs
 from opmatrix.graphs.shapes import fix_shapes
 from opmatrix.records.case import Array, Sample
@@ -58,6 +59,7 @@ def load_sample(
         notices=(*(notices or ()), *warning),
         doubt=doubt,
         resized=notices is not None,
+        inputs_from="given" if inputs else "generated",
     )
 
 
@@ -67,13 +69,12 @@ def _parse(path: Path) -> tuple[bytes, onnx.ModelProto]:
     try:
         if path.stat().st_size >= bounds.MAX_GRAPH_BYTES:
             raise BadInput(f"{path}: an ONNX file holds under 2 GiB; save it with external data")
+        refuse_lfs_pointer(path, f"{path}: this")
         content = path.read_bytes()
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}") from None
     if not content:
         raise BadInput(f"{path}: the file is empty")
-    if content.startswith(b"version https://git-lfs"):
-        raise BadInput(f"{path}: this is a Git LFS pointer; fetch the model with `git lfs pull`")
     try:
         model = onnx.load_from_string(content)
     except (DecodeError, UnicodeDecodeError):
@@ -116,7 +117,7 @@ def save_arrays(arrays: Mapping[str, Array], path: Path) -> None:
     # Not np.savez, whose own keywords ("file", "allow_pickle") are fine names for an input.
     with zipfile.ZipFile(path, "w") as archive:
         for name, array in arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+            with archive.open(f"{archived_name(name)}.npy", "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
 
 

@@ -1,23 +1,32 @@
 """Inputs that the user saved with numpy."""
 
+import re
 import zipfile
 import zlib
 from pathlib import Path
+from urllib.parse import quote
 
 import numpy as np
 import onnx
 
 from opmatrix.graphs.bounds import check_input_bytes
+from opmatrix.graphs.lfs import refuse_lfs_pointer
 from opmatrix.graphs.nodes import fed_inputs, type_of
 from opmatrix.graphs.shapes import spell
 from opmatrix.records.case import Array
 from opmatrix.records.errors import BadInput
 
 
+def archived_name(name: str) -> str:
+    """An input's name in a .npz, where one that climbs out of a folder would be such a path."""
+    return quote(name, safe="") if ".." in re.split(r"[/\\]", name) or "\0" in name else name
+
+
 def read_arrays(path: Path, model: onnx.ModelProto) -> dict[str, Array]:
     """The arrays of a .npz by input name, or of a .npy for a model with one input."""
     names = [value.name for value in fed_inputs(model.graph)]
     try:
+        refuse_lfs_pointer(path, str(path))
         if zipfile.is_zipfile(path):
             with np.load(path, allow_pickle=False) as archive:
                 check_input_bytes(sum(member.file_size for member in archive.zip.infolist()))
@@ -33,6 +42,8 @@ def read_arrays(path: Path, model: onnx.ModelProto) -> dict[str, Array]:
         ) from None
     if list(arrays) == ["arr_0"] and len(names) == 1:
         return {names[0]: arrays["arr_0"]}
+    own_names = {archived_name(name): name for name in names}
+    arrays = {own_names.get(name, name): array for name, array in arrays.items()}
     if arrays.keys() != set(names):
         held, wanted = (", ".join(map(repr, each)) or "none" for each in (arrays, names))
         raise BadInput(f"{path} holds {held}, but the model's inputs are {wanted}")

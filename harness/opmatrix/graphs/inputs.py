@@ -1,7 +1,7 @@
 """Seeded data for a model's inputs."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -64,8 +64,22 @@ _SIZES |= {("Squeeze", 1), ("Unsqueeze", 1), *(("Slice", position) for position 
 Uses = dict[str, list[tuple[onnx.NodeProto, int]]]
 
 
-def make_inputs(model: onnx.ModelProto, seed: int = 0) -> dict[str, Array]:
-    """Values that suit the operators that they reach. The inputs' shapes must be fixed."""
+def other_inputs(
+    model: onnx.ModelProto, own: Mapping[str, Array], seed: int
+) -> Iterator[dict[str, Array]]:
+    """Seeded inputs in place of `own`, the boldest first. Integers and short lists may decide a
+    shape by way of arithmetic, which only running the model shows."""
+    seeded = make_inputs(model, seed, own)
+    yield seeded
+    is_data = {name: array.dtype.kind == "f" and array.size > 8 for name, array in own.items()}
+    yield {name: seeded[name] if is_data[name] else array for name, array in own.items()}
+
+
+def make_inputs(
+    model: onnx.ModelProto, seed: int = 0, own: Mapping[str, Array] | None = None
+) -> dict[str, Array]:
+    """Values that suit the operators that they reach. The inputs' shapes must be fixed. One that
+    decides a shape keeps its value in `own`."""
     types = {value.name: type_of(value.type) for value in fed_inputs(model.graph)}
     shapes = {name: [size or 0 for size in each.shape or ()] for name, each in types.items()}
     dtypes = {name: onnx.helper.tensor_dtype_to_np_dtype(t.element) for name, t in types.items()}
@@ -79,7 +93,13 @@ def make_inputs(model: onnx.ModelProto, seed: int = 0) -> dict[str, Array]:
     rng = np.random.default_rng(seed)
     inputs = {}
     for name, dtype in dtypes.items():
-        low, high = _valid_range(name, dtype, uses, known_types)
+        try:
+            low, high = _valid_range(name, dtype, uses, known_types)
+        except BadInput:
+            if own is None:
+                raise
+            inputs[name] = own[name]
+            continue
         inputs[name] = random_tensor(rng, shapes[name], dtype, low, high)
         if dtype.kind == "b" and shapes[name]:
             inputs[name][..., :1] = True  # No row of a mask is all false.

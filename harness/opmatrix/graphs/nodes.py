@@ -1,10 +1,22 @@
 """Facts about a model's nodes and tensors."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import onnx
+
+_SETTINGS = {
+    "Clip": (1, 2),
+    "Dropout": (1,),
+    "NonMaxSuppression": (3, 4),
+    "OneHot": (1, 2),
+    "Pad": (2,),
+    "Pow": (1,),
+    "Range": (0, 1, 2),
+    "Resize": (1, 2),
+    "Upsample": (1,),
+}
 
 
 @dataclass(frozen=True)
@@ -46,9 +58,9 @@ def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
         yield from attribute.graphs
 
 
-def all_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
+def all_nodes(within: onnx.GraphProto | Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
     """Every node, those inside If, Loop and Scan too."""
-    for node in graph.node:
+    for node in within.node if isinstance(within, onnx.GraphProto) else within:
         yield node
         for inner in subgraphs(node):
             yield from all_nodes(inner)
@@ -76,3 +88,17 @@ def tensor_types(model: onnx.ModelProto) -> dict[str, TensorType]:
 def operators_of(graph: onnx.GraphProto) -> tuple[str, ...]:
     """As a result lists them, and groups wrong numbers by."""
     return tuple(sorted({node.op_type for node in graph.node} - {"Constant"}))
+
+
+def small_constants(graph: onnx.GraphProto) -> dict[str, onnx.TensorProto]:
+    """The initializers and Constant nodes whose values are in the model itself, by name."""
+    tensors = {tensor.name: tensor for tensor in graph.initializer}
+    for node in graph.node:
+        if node.op_type == "Constant" and node.attribute and node.attribute[0].HasField("t"):
+            tensors[node.output[0]] = node.attribute[0].t
+    return {name: each for name, each in tensors.items() if not each.external_data}
+
+
+def is_setting(operator: str, position: int) -> bool:
+    """Whether this input sets the operator up, like an attribute, and is nothing learned."""
+    return position in _SETTINGS.get(operator, ())

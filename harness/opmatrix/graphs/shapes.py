@@ -44,12 +44,16 @@ def fix_shapes(model: onnx.ModelProto, asked: Shapes, of_arrays: Shapes) -> list
     ]
     if not open_inputs:
         return None
+    # A batch that one input has first is the same batch wherever another has it.
+    batches = [d for value in open_inputs if value.name not in given for d in _declared(value)[:1]]
+    known = {d: 1 for d in batches if isinstance(d, str) and d != "?"} | symbols
     notices, flags = [], []
     for value in open_inputs:
         sizes = list(given.get(value.name, [symbols.get(d, d) for d in _declared(value)]))
         if sizes and isinstance(sizes[0], str):
             notices.append(f"input {value.name!r} has a dynamic batch; using 1")
             sizes[0] = 1
+        sizes = [known.get(size, size) if isinstance(size, str) else size for size in sizes]
         if any(isinstance(size, str) for size in sizes) or (
             _unranked(value) and value.name not in given
         ):
@@ -69,15 +73,26 @@ def _unranked(value: onnx.ValueInfoProto) -> bool:
 
 def _needs_shapes(flags: list[tuple[onnx.ValueInfoProto, list[int | str]]]) -> BadInput:
     opened, examples = [], []
+    guesses: dict[str, int] = {}
     for value, sizes in flags:
         opened.append(f"{value.name!r} is {' x '.join(map(str, _declared(value))) or 'unranked'}")
-        guess = 224 if len(sizes) == 4 else 64
-        example = [guess if isinstance(size, str) else size for size in sizes] or [1, 3, 224, 224]
+        example = [_guess(sizes, axis, guesses) for axis in range(len(sizes))] or [1, 3, 224, 224]
         examples.append(f"--shape {shlex.quote(f'{value.name}={spell(example)}')}")
     return BadInput(
         f"its inputs have open dimensions ({'; '.join(opened)}). Put inputs in a .npz beside it, "
-        f"or, except with `run`, give the sizes that you deploy: {' '.join(examples)}"
+        f"or, except with `run`, give the sizes that you deploy, such as {' '.join(examples)}"
     )
+
+
+def _guess(sizes: list[int | str], axis: int, by_symbol: dict[str, int]) -> int:
+    """Sizes for an example, which agree from input to input."""
+    size = sizes[axis]
+    if isinstance(size, int):
+        return size
+    # After a fixed first size other than 1 comes the batch, as in a recurrent layer's state.
+    is_batch = axis == 1 and sizes[0] != 1
+    guess = 1 if is_batch else 224 if len(sizes) == 4 else 64
+    return guess if size == "?" else by_symbol.setdefault(size, guess)
 
 
 def _infer_outputs(model: onnx.ModelProto) -> None:

@@ -1,7 +1,7 @@
 """A folder of baselines: one file for each version, target and precision."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import cast, get_args
@@ -13,7 +13,7 @@ from opmatrix.catalog.toolchains import nearest_earlier
 from opmatrix.history.baseline_file import FLAKY, BaselineFile, Entry, read_baseline
 from opmatrix.records.case import Column, Precision, slug
 from opmatrix.records.errors import BadInput
-from opmatrix.records.result import Change, Result, Status
+from opmatrix.records.result import PRECISION_LOSS, Change, Result, Status
 
 _SIMULATED = ".simulated"
 _INHERITED = "# not run on this version; from "
@@ -35,48 +35,76 @@ def _path(folder: Path, column: Column) -> Path:
     return folder.joinpath(*names[:2], f"{column.target}-{column.precision}{kind}.txt")
 
 
-def listed_faults(folder: Path, column: Column) -> tuple[str, dict[str, str]] | None:
-    """The status of each listed case, and whose list it is: the column's own version, or the
+def listed_faults(folder: Path, column: Column) -> tuple[str, dict[str, Entry]] | None:
+    """The line of each listed case, and whose list it is: the column's own version, or the
     nearest earlier one. None where there is neither."""
     own = _path(folder, column)
     versions = [path.parent.name for path in own.parents[1].glob(f"*/{own.name}")]
     version = nearest_earlier(column.version, versions)
     if version is None:
         return None
-    entries = read_baseline(own.parents[1] / version / own.name).entries
-    return version, {case: entry.status for case, entry in entries.items()}
+    return version, read_baseline(own.parents[1] / version / own.name).entries
 
 
-def with_change(result: Result, listed: Mapping[str, str] | None) -> Result:
+def with_change(result: Result, listed: Mapping[str, Entry] | None) -> Result:
     """The result, and what it means against its column's baseline."""
-    if listed is None or not result.status.is_verdict:
+    if listed is None or result.status is Status.HARNESS_ERROR:
         return result
-    word = listed.get(slug(result.case))
+    entry = listed.get(slug(result.case))
+    if result.status is Status.UNAVAILABLE:
+        return msgspec.structs.replace(result, listed=entry.status if entry else Status.PASS.value)
+    word = entry.status if entry else None
+    if word == Status.UNAVAILABLE:
+        entry = None
     # A cell that only varies between faults, none of them the listed one, is surely worse off.
     always_new = bool(result.tries) and all(each.is_fault and each != word for each in result.tries)
+    new_nodes: tuple[str, ...] = ()
     if word == FLAKY or _leaves_open(result, word):
         change = Change.EXPECTED
     elif result.flaky and not always_new:
         change = Change.FLAKY
     elif not result.status.is_fault:
-        change = Change.FIXED if word else Change.EXPECTED
-    elif word is None:
+        change = Change.FIXED if entry else Change.EXPECTED
+    elif entry is None:
+        change, new_nodes = Change.REGRESSED, result.cpu_nodes
+    elif new_nodes := _newly_on_cpu(result, entry):
         change = Change.REGRESSED
     else:
-        change = Change.EXPECTED if word == result.status else Change.CHANGED
-    return msgspec.structs.replace(result, change=change, listed=word)
+        change = _between_faults(result, entry)
+    return msgspec.structs.replace(result, change=change, listed=word, new_cpu_nodes=new_nodes)
+
+
+def _newly_on_cpu(result: Result, entry: Entry) -> tuple[str, ...]:
+    if entry.cpu_nodes is not None:
+        return tuple(node for node in result.cpu_nodes if node not in entry.cpu_nodes)
+    # Format 1 has only a signature, which names the operators unless it was cut short.
+    operators = entry.signature.removeprefix("fallback:compile:")
+    if entry.status != Status.FALLBACK or operators == entry.signature or "~" in operators:
+        return ()
+    return tuple(each for each in result.cpu_operators if each not in operators.split("+"))
+
+
+def _between_faults(result: Result, entry: Entry) -> Change:
+    if result.status != entry.status:
+        is_milder = result.status.is_milder_than(Status(entry.status)) and not result.flaky
+        return Change.IMPROVED if is_milder else Change.CHANGED
+    if entry.signature == PRECISION_LOSS and result.cause == "toolchain":
+        return Change.CHANGED
+    has_fewer = len(result.cpu_nodes) < len(entry.cpu_nodes or ())
+    return Change.IMPROVED if has_fewer else Change.EXPECTED
 
 
 def _leaves_open(result: Result, word: str | None) -> bool:
     return word == Status.MISMATCH and result.unchecked and not result.status.is_fault
 
 
-def update(folder: Path, results: Iterable[Result]) -> dict[Path, Counter[str]]:
+def update(folder: Path, results: Sequence[Result]) -> dict[Path, Counter[str]]:
     """Record these results, and leave every other line alone. Returns each file's changes."""
     files: dict[Path, tuple[BaselineFile, Counter[str]]] = {}
     paths: dict[Column, Path] = {}
+    ran = {result.column for result in results if result.status.is_verdict}
     for result in results:
-        if not result.status.is_verdict:
+        if result.status is Status.HARNESS_ERROR or result.column not in ran:
             continue
         if (column := result.column) not in paths:
             path = paths[column] = _path(folder, column)
@@ -98,24 +126,32 @@ def _open(folder: Path, column: Column) -> BaselineFile:
     if (path := _path(folder, column)).exists():
         return read_baseline(path)
     whose, listed = listed_faults(folder, column) or ("", {})
-    return BaselineFile({case: Entry(listed[case], comment=_INHERITED + whose) for case in listed})
+    return BaselineFile(
+        {
+            case: Entry(e.status, cpu_nodes=e.cpu_nodes, comment=_INHERITED + whose)
+            for case, e in listed.items()
+        }
+    )
 
 
 def _record(baseline: BaselineFile, result: Result) -> list[str]:
     case = slug(result.case)
     known = baseline.entries.get(case)
-    if known and _leaves_open(result, known.status):
+    if known and (_leaves_open(result, known.status) or not result.status.is_verdict):
         return []
     if known and known.comment.startswith(_INHERITED):
         baseline.drop(case)
         return _record(baseline, result) or ["removed"]
     if known and known.status == FLAKY:
         return []  # One steady night doesn't make it steady: only a person takes that line out.
-    if not (result.flaky or result.status.is_fault):
+    if result.status.is_verdict and not (result.flaky or result.status.is_fault):
         if known:
             baseline.drop(case)
         return ["removed"] if known else []
-    baseline.put(case, FLAKY if result.flaky else result.status.value, result.signature or "")
+    status = FLAKY if result.flaky else result.status.value
+    was_placed = status in (Status.FALLBACK, Status.MISMATCH)
+    nodes = tuple(sorted(result.cpu_nodes)) if was_placed else None
+    baseline.put(case, Entry(status, result.signature or "", nodes))
     return ["added"] if not known else ["changed"] if known != baseline.entries[case] else []
 
 
@@ -132,5 +168,5 @@ def known_faults(folder: Path | None = None) -> Iterator[KnownFault]:
             "simulated" if path.stem.endswith(_SIMULATED) else "local",
         )
         for case, entry in read_baseline(path).entries.items():
-            if entry.status != FLAKY:
+            if entry.status not in (FLAKY, Status.UNAVAILABLE):
                 yield KnownFault(column, case, Status(entry.status), entry.signature)

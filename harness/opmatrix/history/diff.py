@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+import msgspec
+
 from opmatrix.catalog.toolchains import nearest_earlier, version_order
 from opmatrix.records.errors import BadInput, Exit
 from opmatrix.records.result import Result, Status
@@ -18,6 +20,7 @@ class Diff:
     regressed: list[Pair] = field(default_factory=list)
     # A fault before and after, but another one.
     changed: list[Pair] = field(default_factory=list)
+    improved: list[Pair] = field(default_factory=list)
     fixed: list[Pair] = field(default_factory=list)
     flaky: list[Pair] = field(default_factory=list)
     same: list[Pair] = field(default_factory=list)
@@ -30,22 +33,32 @@ class Diff:
     def exit_status(self) -> Exit:
         if self.regressed:
             return Exit.FAULT
-        compared = self.changed or self.fixed or self.flaky or self.same
+        compared = self.changed or self.improved or self.fixed or self.flaky or self.same
         return Exit.OK if compared else Exit.NO_VERDICT
 
     def _bin(self, old: Result, new: Result) -> list[Pair]:
         if not (old.status.is_verdict and new.status.is_verdict) or old.simulated != new.simulated:
             return self.not_comparable
         before, after = (_HARM.get(side.status, _REFUSAL_HARM) for side in (old, new))
-        if before == after == 0 or _outcome(old) == _outcome(new):
+        newly_blamed = (old.cause, new.cause) == ("precision", "toolchain")
+        if before == after == 0 or (_outcome(old) == _outcome(new) and not newly_blamed):
             return self.same
         if any(side.flaky or side.listed == "flaky" for side in (old, new)):
             return self.flaky
-        if after > before:
+        if after > before or newly_on_cpu(old, new) or newly_blamed:
             return self.regressed
-        if after == 0 and old.status is Status.MISMATCH and new.unchecked:
+        if after <= 1 and old.status is Status.MISMATCH and new.unchecked:
             return self.not_comparable  # The values that were wrong were not looked at again.
-        return self.changed if after else self.fixed
+        if not after:
+            return self.fixed
+        has_fewer = old.status is new.status and len(new.cpu_nodes) < len(old.cpu_nodes)
+        return self.improved if has_fewer or new.status.is_milder_than(old.status) else self.changed
+
+
+def newly_on_cpu(old: Result, new: Result) -> tuple[str, ...]:
+    """Empty where the old side failed before it placed its nodes."""
+    was_placed = old.status in (Status.PASS, Status.DISPUTED, Status.FALLBACK, Status.MISMATCH)
+    return tuple(node for node in new.cpu_nodes if was_placed and node not in old.cpu_nodes)
 
 
 def _outcome(result: Result) -> object:
@@ -79,6 +92,8 @@ def diff(old: Sequence[Result], new: Sequence[Result]) -> Diff:
         version = counterparts[result.toolchain, result.version]
         key = result.case, result.toolchain, version, result.target, result.precision
         if key in before:
+            moved = newly_on_cpu(before[key], result)
+            result = msgspec.structs.replace(result, new_cpu_nodes=moved)
             found._bin(before[key], result).append((before[key], result))
             unmatched.pop(key, None)
         else:

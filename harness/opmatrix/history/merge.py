@@ -57,6 +57,8 @@ def merge_runs(runs: Mapping[Path, Run]) -> Run:
         # Every shard of a plan holds the counts of the whole, so these are not added up.
         past_opset={name: count for info in infos for name, count in info.past_opset.items()},
         families={name: about for info in infos for name, about in info.families.items()},
+        required=tuple(dict.fromkeys(name for info in infos for name in info.required)),
+        trouble=next((info.trouble for info in infos if info.trouble), ""),
         notices=tuple(dict.fromkeys([*notices, *(n for info in infos for n in info.notices)])),
     )
     return Run(info, results)

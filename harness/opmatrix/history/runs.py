@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TypeVar, get_args
 
 import msgspec
+from filelock import BaseFileLock, FileLock, Timeout
 
 from opmatrix.catalog.documents import refuse_newer
 from opmatrix.records.case import Precision
@@ -13,6 +14,7 @@ from opmatrix.records.result import SCHEMA, Result
 from opmatrix.records.run import Run, RunInfo
 
 INFO, RESULTS, LOGS = "run.json", "results.jsonl", "logs"
+_LOCK = ".lock"
 _LOG_END = 2000
 _LONGEST_FILE_STEM = 200
 T = TypeVar("T")
@@ -80,6 +82,19 @@ def _replace(path: Path, chunks: Iterable[bytes]) -> None:
 
 def _line(result: Result) -> bytes:
     return msgspec.json.encode(result) + b"\n"
+
+
+def claim_folder(out: Path) -> BaseFileLock:
+    """Held until it is released or the process ends, however that ends."""
+    out.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(out / _LOCK, blocking=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise BadInput(
+            f"another run is writing to {out}; wait for it, or name another --out"
+        ) from None
+    return lock
 
 
 def write_run(run: Run, out: Path) -> None:

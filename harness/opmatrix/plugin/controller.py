@@ -9,7 +9,7 @@ import pytest
 
 from opmatrix.engine.evaluator import Evaluator, result_for
 from opmatrix.executors.environments import Progress
-from opmatrix.history.runs import Journal, with_short_log, write_run
+from opmatrix.history.runs import Journal, claim_folder, with_short_log, write_run
 from opmatrix.plugin.handout import pack, work_of
 from opmatrix.plugin.items import NODE_PREFIX, Runner, fill_report
 from opmatrix.plugin.plan import Plan, with_environments
@@ -56,7 +56,7 @@ class Controller:
         """Call it before xdist configures itself. `alone`: the run has no other tests."""
         known: dict[str, Result] = {}
         if not config.option.collectonly:
-            self._open_journal()
+            self._open_journal(config)
             specs = getattr(config.option, "tx", [])
             if not specs or any(spec.rpartition("*")[2] == "popen" for spec in specs):
                 known = _all_from_cache(self.plan)
@@ -68,9 +68,10 @@ class Controller:
         if config.option.collectonly or not getattr(config.option, "tx", None):
             config.pluginmanager.register(Runner(work_of(self.plan), known))
 
-    def _open_journal(self) -> None:
+    def _open_journal(self, config: pytest.Config) -> None:
         if out := self.plan.request.out:
             try:
+                config.add_cleanup(claim_folder(out).release)
                 remove_reports(out)
                 self._journal = Journal(out, self.plan.info)
             except OSError as error:
@@ -128,7 +129,9 @@ class Controller:
         yield
         ids = [cell.id for cell in self.plan.cells]
         results = tuple(self._results[each] for each in ids if each in self._results)
-        info = msgspec.structs.replace(self.plan.info, finished=len(results) == len(ids))
+        info = msgspec.structs.replace(
+            self.plan.info, finished=len(results) == len(ids), trouble=self.trouble
+        )
         self.run = Run(info, results)
         try:
             if self._journal and self.plan.request.out:
@@ -136,6 +139,7 @@ class Controller:
                 write_reports(self.run, self.plan.request.out)
         except OSError as error:
             self._cannot_write(error)
+            self.run = Run(msgspec.structs.replace(info, trouble=self.trouble), results)
         # pytest's own -x, --lf and --deselect leave cells out on purpose.
         whole = Run(msgspec.structs.replace(info, finished=True, planned=0), results)
         if self.bad_input or self.trouble:

@@ -13,6 +13,7 @@ from opmatrix.catalog.cases import NODE_SUITE, cases_named
 from opmatrix.catalog.home import builtin_folder
 from opmatrix.catalog.options import Options
 from opmatrix.catalog.toolchains import Toolchain
+from opmatrix.history.baseline_file import Entry
 from opmatrix.plugin.plan import Plan
 from opmatrix.records.case import Case, Cell, Column
 
@@ -21,7 +22,7 @@ class Orders(msgspec.Struct):
     """All that it takes to judge a cell, beside the cell."""
 
     options: Options
-    listed: dict[str, dict[str, str]]
+    listed: dict[str, dict[str, Entry]]
     strict: bool
     # The command that repeats a cell: by case name the file to name, if any, and its last flags.
     shown_paths: dict[str, str]
@@ -96,7 +97,7 @@ def _files(plan: Plan, paths: list[Path]) -> Iterator[Path]:
         else:
             yield from filter(Path.is_file, [path.with_suffix(".npz"), *external_files(path)])
     for toolchain in _own_toolchains(plan):
-        yield from filter(Path.is_file, toolchain.folder.iterdir())
+        yield from toolchain.files
         for source in toolchain.manifest.versions.values():
             yield from (toolchain.folder / name for name in (source.lock, source.wheel) if name)
     for toolchain in plan.toolchains.values():

@@ -14,11 +14,11 @@ from opmatrix.records.case import Cell
 from opmatrix.records.errors import BadInput
 from opmatrix.records.result import Change, Result, Status
 from opmatrix.reports.console import printable
-from opmatrix.reports.digest import status_words
+from opmatrix.reports.digest import news, status_words
 from opmatrix.reports.summary import describe
 
 NODE_PREFIX = "opmatrix::"
-_SURPRISES = (Change.REGRESSED, Change.CHANGED, Change.FIXED)
+_SURPRISES = (Change.REGRESSED, Change.CHANGED, Change.FIXED, Change.IMPROVED)
 
 
 class CellItem(pytest.Item):
@@ -103,12 +103,16 @@ class Runner:
 def fill_report(report: pytest.TestReport, result: Result, strict: bool) -> None:
     """The outcome is set, not raised, so that no traceback of ours comes with it."""
     vars(report)["opmatrix"] = msgspec.json.encode(result).decode()
-    if result.fails(strict) or result.status is Status.HARNESS_ERROR:
+    if (
+        result.fails(strict)
+        or result.status is Status.HARNESS_ERROR
+        or (strict and result.lost_verdict)
+    ):
         report.outcome, report.longrepr = "failed", printable(describe(result))
     elif result.status is Status.UNAVAILABLE:
         report.outcome, report.longrepr = "skipped", ("opmatrix", 0, printable(result.message))
     elif result.status.is_fault or result.flaky:
         report.outcome = "skipped"
-        report.wasxfail = ("flaky: " if result.flaky else "known: ") + status_words(result)
+        report.wasxfail = f"{news(result) or 'known'}: {status_words(result)}"
     elif result.change is Change.FIXED:
         report.wasxfail = f"fixed: the baseline has {result.listed}"

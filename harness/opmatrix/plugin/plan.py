@@ -9,11 +9,12 @@ import msgspec
 
 from opmatrix.catalog import keywords
 from opmatrix.catalog.cases import NODE_SUITE, find_case, find_cases
-from opmatrix.catalog.matrix import column_seen_on, parse_cell_id
+from opmatrix.catalog.matrix import column_seen_on, named_versions, parse_cell_id
 from opmatrix.catalog.toolchains import Toolchain, digest, find_toolchains, version_order
 from opmatrix.engine.columns import place, resolve_columns
 from opmatrix.executors.choice import prepare
 from opmatrix.executors.environments import Progress
+from opmatrix.history.baseline_file import Entry
 from opmatrix.history.baselines import listed_faults
 from opmatrix.plugin.request import Request
 from opmatrix.records.case import Case, Cell, Column, slug
@@ -28,7 +29,7 @@ class Plan:
     # Ordered by version, so that a worker or a shard meets few of them.
     cells: list[Cell]
     # By column id, its baseline. A column with none is absent.
-    listed: dict[str, dict[str, str]]
+    listed: dict[str, dict[str, Entry]]
     info: RunInfo
 
 
@@ -70,6 +71,7 @@ def make_plan(request: Request, may_be_empty: bool = False) -> Plan:
         past_opset=dict(past_opset),
         families={c.family: FamilyInfo(c.about, c.report) for c in cases if c.about or c.report},
         notices=tuple(notices),
+        required=named_versions(request.options, toolchains, (cell.column for cell in cells)),
     )
     return Plan(request, toolchains, cells, listed, info)
 

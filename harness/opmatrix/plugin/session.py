@@ -88,6 +88,5 @@ class _Summary:
         console = PlainConsole(file=text, width=width, force_terminal=terminalreporter.hasmarkup)
         print_matrix(console, run.results)
         print_summary(console, run)
-        console.print(self._controller.trouble, end="")
         terminalreporter.section("opmatrix")
         terminalreporter.write_line(text.getvalue().rstrip())

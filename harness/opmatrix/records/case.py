@@ -17,6 +17,10 @@ else:
 
 Executor = Literal["local", "docker", "simulated"]
 Precision = Literal["fp32", "fp16", "int8"]
+# As the judge models them. "fp16" never overflows, since an infinity would excuse anything.
+NumberFormat = Precision | Literal["overflowing fp16"]
+# Whether data is the user's or the case's own, or was made up by opmatrix.
+Provenance = Literal["given", "generated"]
 
 
 def slug(name: str) -> str:
@@ -39,6 +43,7 @@ class Sample:
     doubt: str = ""
     # Its open dimensions were given sizes, which it may not take.
     resized: bool = False
+    inputs_from: Provenance = "generated"
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,18 @@ from opmatrix.records.result import Depth, Stage
 Ending = Literal["finished", "raised", "refused", "exited", "signal", "timeout", "oom"]
 
 
+class Limits(msgspec.Struct, frozen=True):
+    """The seconds and the bytes that one cell may take."""
+
+    timeout: float
+    memory: int
+
+    @property
+    def patience(self) -> float:
+        """How long a cell may take by the clock on a machine too busy to run it."""
+        return 20 * self.timeout + 30
+
+
 class TensorSpec(msgspec.Struct, frozen=True):
     """An output as a compiler declares it. None, or a size of -1, is left open."""
 
@@ -34,8 +46,11 @@ class Observation(msgspec.Struct, frozen=True, kw_only=True):
     # What the driver passed to `job.note`.
     notes: dict[str, Any] = {}
     depth: Depth | None = None
-    outputs: tuple[Array, ...] | None = None
+    # In the model's order. None stands for an output that the toolchain left out.
+    outputs: tuple[Array | None, ...] | None = None
     declared: tuple[TensorSpec, ...] | None = None
+    # The manifest's extra that the environment had, because the driver asked for it.
+    extra: str | None = None
 
 
 class CpuNode(msgspec.Struct, frozen=True):

@@ -5,11 +5,14 @@ from typing import Any, Literal
 
 import msgspec
 
-from opmatrix.records.case import Column, Executor, Precision
+from opmatrix.records.case import Column, Executor, Precision, Provenance
+from opmatrix.records.outputs import Cause, Difference, OutputCheck
 
 SCHEMA = 1
 # In `cpu_nodes`, between an operator of the compiler's own and the user's node that it serves.
 ADDED_AT = " added at "
+# The signature of every mismatch whose cause is the precision.
+PRECISION_LOSS = "mismatch:compare:precision"
 
 Stage = Literal["load", "compile", "run", "compare"]
 Depth = Literal["compiled", "emulated", "executed"]
@@ -37,6 +40,11 @@ class Status(StrEnum):
     def is_fault(self) -> bool:
         return self.is_verdict and self not in (Status.PASS, Status.DISPUTED)
 
+    def is_milder_than(self, other: "Status") -> bool:
+        """Of two faults. A model that works beats any failure, and a plain refusal the others."""
+        order = {Status.FALLBACK: 0, Status.UNSUPPORTED: 1}
+        return order.get(self, 2) < order.get(other, 2)
+
 
 class Change(StrEnum):
     """What a result means against a baseline."""
@@ -44,6 +52,7 @@ class Change(StrEnum):
     EXPECTED = "expected"
     REGRESSED = "regressed"
     FIXED = "fixed"
+    IMPROVED = "improved"
     CHANGED = "changed"
     FLAKY = "flaky"
 
@@ -77,7 +86,18 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     size: int = 0
     compiler_pass: str | None = None
     frames: tuple[str, ...] = ()
-    # Largest difference over largest expected magnitude, where finite values were compared.
+    # What runs on the CPU in place of `cpu_nodes`.
+    cpu_operators: tuple[str, ...] = ()
+    outputs: tuple[OutputCheck, ...] = ()
+    # Of a mismatch: what differs in its worst output, and whose doing that is.
+    difference: Difference | None = None
+    cause: Cause | None = None
+    # None in a result that has no verdict, and `calibration` also where none was used.
+    inputs: Provenance | None = None
+    calibration: Provenance | None = None
+    # The toolchain's extra packages that this model made it need.
+    extra: str | None = None
+    # The error of the worst output, where finite values were compared.
     error: float | None = None
     # No reference vouches for its outputs, so it can't show that a mismatch has gone.
     unchecked: bool = False
@@ -86,9 +106,12 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     log: str = ""
     # The status of each try, where the cell was run again to confirm it.
     tries: tuple[Status, ...] = ()
-    # None where there is no baseline or no verdict. `listed` is the baseline's word for the cell.
+    # None where there is no baseline or no verdict. `listed` is the baseline's word for the cell,
+    # and for an unavailable one that it doesn't list, "pass".
     change: Change | None = None
     listed: str | None = None
+    # The nodes on the CPU that were not there before; by operator where no nodes were recorded.
+    new_cpu_nodes: tuple[str, ...] = ()
     command: str = ""
 
     @property
@@ -98,6 +121,11 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def simulated(self) -> bool:
         return self.executor == "simulated"
+
+    @property
+    def lost_verdict(self) -> bool:
+        had_one = self.listed not in (None, Status.UNAVAILABLE, "flaky")
+        return had_one and self.status is Status.UNAVAILABLE
 
     @property
     def cpu_places(self) -> set[str]:
@@ -116,6 +144,6 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
         """Whether this is something to act on: a fault that no baseline lists."""
         if self.change is None:
             return self.status.is_fault and not self.flaky
-        if self.change is Change.FIXED:
+        if self.change in (Change.FIXED, Change.IMPROVED):
             return strict
         return self.change in (Change.REGRESSED, Change.CHANGED)

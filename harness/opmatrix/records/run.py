@@ -1,5 +1,6 @@
 """A run: its results, and what was planned, so that a missing result can be told from a pass."""
 
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 import msgspec
@@ -33,6 +34,19 @@ class RunInfo(msgspec.Struct, frozen=True, kw_only=True):
     past_opset: dict[str, int] = {}
     families: dict[str, FamilyInfo] = {}
     notices: tuple[str, ...] = ()
+    # As "toolchain@version", those that the user named. The run has no verdict without them.
+    required: tuple[str, ...] = ()
+    # Our own failure that ended the run, such as a full disk.
+    trouble: str = ""
+
+
+def never_ran(required: Collection[str], results: Iterable[Result]) -> list[str]:
+    """The required versions that have results, and no verdict among them."""
+    judged: dict[str, bool] = {}
+    for result in results:
+        name = f"{result.toolchain}@{result.version}"
+        judged[name] = judged.get(name, False) or result.status.is_verdict
+    return [name for name in required if not judged.get(name, True)]
 
 
 @dataclass(frozen=True)
@@ -51,6 +65,15 @@ class Run:
         return gaps
 
     @property
+    def never_ran(self) -> list[str]:
+        return never_ran(self.info.required, self.results)
+
+    @property
+    def lost_verdicts(self) -> list[Result]:
+        """Under `--strict`, the cells that had a verdict when the baseline was made."""
+        return [result for result in self.results if self.info.strict and result.lost_verdict]
+
+    @property
     def unfinished(self) -> bool:
         return not self.info.finished or len(self.results) < self.info.planned
 
@@ -59,7 +82,8 @@ class Run:
         """The status of these results alone: other shards are the business of `gaps`."""
         statuses = {result.status for result in self.results}
         nothing_ran = statuses == {Status.UNAVAILABLE}
-        if self.unfinished or Status.HARNESS_ERROR in statuses or nothing_ran:
+        is_spoilt = self.info.trouble or Status.HARNESS_ERROR in statuses
+        if self.unfinished or is_spoilt or nothing_ran or self.never_ran or self.lost_verdicts:
             return Exit.NO_VERDICT
         if any(result.fails(self.info.strict) for result in self.results):
             return Exit.FAULT

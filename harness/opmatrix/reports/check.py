@@ -16,6 +16,7 @@ from opmatrix.graphs.nodes import attributes
 from opmatrix.records.result import ADDED_AT, Result, Status
 from opmatrix.reports.console import one_line
 from opmatrix.reports.digest import node_words
+from opmatrix.reports.output_errors import error_lines, loss_lines
 from opmatrix.reports.terminal import print_matrix, status_text
 
 # A wider place is no pattern, and is given by its ends.
@@ -26,7 +27,7 @@ _KNOWN_SHOWN = 3
 
 def print_diagnosis(console: Console, diagnosis: Diagnosis) -> None:
     print_matrix(console, diagnosis.results)
-    paragraphs = [list(_history(diagnosis.turns))]
+    paragraphs = [list(error_lines(diagnosis.results)), list(_history(diagnosis.turns))]
     paragraphs += [list(_finding(finding)) for finding in diagnosis.findings]
     paragraphs.append(list(_caveats(diagnosis)))
     for lines in filter(None, paragraphs):
@@ -83,6 +84,7 @@ def _place_json(culprit: Culprit) -> dict[str, Any]:
         "nodes": culprit.labels,
         "operators": culprit.operators,
         "overflows": culprit.overflows,
+        "loss": culprit.loss and culprit.loss.kind,
         "status": culprit.result.status,
         "signature": culprit.result.signature,
     }
@@ -131,10 +133,10 @@ def _finding(finding: Finding) -> Iterator[str]:
         yield from _on_cpu(fault, culprits)
     elif finding.culprits is None:
         yield f"  The search for its nodes was {finding.unsearched}."
+    elif fault.cause == "precision":
+        yield from loss_lines(fault, next(iter(by_fault.pop(fault.signature, [])), None))
     elif not (own := by_fault.pop(fault.signature, [])):
         yield "  No node could be singled out: the cause may be the opset, or the model as a whole."
-    elif own[0].overflows:
-        yield from _overflow(own[0])
     elif fault.status is Status.MISMATCH:
         yield f"  First wrong output{where}: {_node(own[0], -1)}"
         if len(own[0].nodes) > 1:
@@ -151,12 +153,6 @@ def _finding(finding: Finding) -> Iterator[str]:
         more = len(finding.known) - _KNOWN_SHOWN
         cases = ", ".join(finding.known[:_KNOWN_SHOWN]) + f" and {more} more" * (more > 0)
         yield f"  A known fault has the same signature: {cases}."
-
-
-def _overflow(culprit: Culprit) -> Iterator[str]:
-    precision = culprit.result.precision
-    yield f"  The model's own values pass the range of {precision}, first at {_node(culprit, 0)}."
-    yield "  Nothing within the range came out wrong. Scale the values down, or use fp32."
 
 
 def _on_cpu(result: Result, culprits: Sequence[Culprit]) -> Iterator[str]:
@@ -182,8 +178,8 @@ def _hidden(culprits: Sequence[Culprit]) -> Iterator[str]:
         yield from _on_cpu(result, culprits)
         return
     yield from _message(result, "    ")
-    if culprits[0].overflows:
-        yield from _overflow(culprits[0])
+    if culprits[0].loss:
+        yield from loss_lines(result, culprits[0])
         return
     yield from (f"    {_place(culprit)}" for culprit in culprits)
 
@@ -199,6 +195,8 @@ def _caveats(diagnosis: Diagnosis) -> Iterator[str]:
     verdicts = [result for result in diagnosis.results if result.status.is_verdict]
     if not verdicts:
         yield "No verdict: nothing asked for could run."
+    elif diagnosis.never_ran:
+        yield f"No verdict on {', '.join(diagnosis.never_ran)}, which was asked for."
     elif not diagnosis.findings:
         real = any(not result.simulated for result in verdicts)
         yield "No fault was found." if real else "No known limit was hit. No real toolchain ran."

@@ -10,6 +10,7 @@ from opmatrix.records.errors import Exit
 from opmatrix.records.result import Change, Result, Status
 from opmatrix.records.run import Run
 
+_NAMED_NODES = 12
 # Each kind of news, the most urgent first, with its heading and its words after a count.
 NEWS = {
     "regressed": ("Regressed", "regressed"),
@@ -17,6 +18,7 @@ NEWS = {
     "unlisted": ("Faults with no baseline", "at fault with no baseline"),
     "harness-error": ("Harness errors, which say nothing about a toolchain", "lost to the harness"),
     "flaky": ("Flaky", "flaky"),
+    "improved": ("Improved", "improved"),
     "fixed": ("Fixed", "fixed"),
 }
 
@@ -35,11 +37,21 @@ def status_words(result: Result) -> str:
     if result.simulated:
         passed = result.status is Status.PASS
         return f"simulated: {'no known limit' if passed else result.status}"
+    if result.cause == "precision":
+        emulated = ", emulated" * (result.depth == "emulated")
+        return f"{result.status} (from the precision{emulated})"
     if result.signal:
         return f"{result.status} ({result.signal})"
     if result.depth == "compiled":
         return f"{result.status} (compiled only)"
     return f"{result.status} (emulated)" if result.depth == "emulated" else result.status.value
+
+
+def new_cpu_words(result: Result) -> str:
+    """Empty unless nodes have newly left the accelerator."""
+    nodes = result.new_cpu_nodes
+    more = f" and {len(nodes) - _NAMED_NODES:,} more" * (len(nodes) > _NAMED_NODES)
+    return f"newly on the CPU: {', '.join(nodes[:_NAMED_NODES])}{more}" if nodes else ""
 
 
 def node_words(label: str, operator: str) -> str:
@@ -79,19 +91,30 @@ def digest(run: Run, whole: bool = False) -> Digest:
     real = [result for result in run.results if not result.simulated]
     simulated = [result for result in run.results if result.simulated]
     status = Exit.NO_VERDICT if gaps else run.exit_status
-    headline = _headline(real, simulated)
+    is_short, gaps = bool(gaps), [*gaps, *_lacking(run)]
+    headline = _headline(real, simulated, is_whole=not (gaps or status is Exit.NO_VERDICT))
     if status is Exit.NO_VERDICT:
-        headline = f"{'Incomplete' if gaps else 'No verdict'}. {headline}"
+        headline = f"{'Incomplete' if is_short else 'No verdict'}. {headline}"
     tallies = [_tally(real, "real"), _tally(simulated, "simulated")]
     return Digest(status, headline, list(filter(None, tallies)), gaps, notices)
 
 
-def _headline(real: list[Result], simulated: list[Result]) -> str:
+def _lacking(run: Run) -> list[str]:
+    lines = [f"{name} was asked for and never ran" for name in run.never_ran]
+    if lost := [result.id for result in run.lost_verdicts]:
+        more = f" and {len(lost) - 3:,} more" * (len(lost) > 3)
+        lines.append(f"no verdict any more, which --strict minds: {', '.join(lost[:3])}{more}")
+    return lines + [run.info.trouble] * bool(run.info.trouble)
+
+
+def _headline(real: list[Result], simulated: list[Result], is_whole: bool) -> str:
     observed, predicted = _count_news(real), _count_news(simulated)
     if not observed:
         verdicts = [result for result in real if result.status.is_verdict]
         if not verdicts:
             observed = "No real toolchain ran"
+        elif not is_whole:
+            observed = f"The results hold {len(verdicts):,} real verdict{'s' * (len(verdicts) > 1)}"
         elif any(result.change for result in verdicts):
             observed = "Nothing changed" + " in real results" * bool(predicted)
         else:

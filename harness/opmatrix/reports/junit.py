@@ -70,6 +70,8 @@ def _test(result: Result, suite: str, strict: bool) -> TestCase:
 def _outcome(result: Result, said: str, strict: bool) -> FinalResult | None:
     if result.status is Status.HARNESS_ERROR:
         return Error(said, result.status)
+    if strict and result.lost_verdict:
+        return Error(said, result.status)
     if result.fails(strict):
         return Failure(said, result.status)
     if result.flaky:
@@ -86,6 +88,7 @@ def _evidence(result: Result, said: str) -> str:
     facts = {
         "Baseline": result.listed,
         "Signature": result.signature,
+        "Newly on the CPU": ", ".join(result.new_cpu_nodes),
         "On the CPU": ", ".join(result.cpu_nodes),
         "Repeat": result.command,
     }

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from opmatrix.records.case import Column
 from opmatrix.records.result import Result, Status
 from opmatrix.records.run import Run
-from opmatrix.reports.digest import NEWS, Digest, by_column, news, status_words
+from opmatrix.reports.digest import NEWS, Digest, by_column, new_cpu_words, news, status_words
 
 # GitHub drops a step's summary that is over 1 MiB. The rest is room for the job's own lines.
 MOST_BYTES = 1_000_000
@@ -64,6 +64,8 @@ def _describe(group: list[Result]) -> str:
         lines.append(f"Signature: {_code(smallest.group)}")
     if smallest.message:
         lines.append(f"Message: {_code(smallest.message)}")
+    if smallest.new_cpu_nodes:
+        lines.append(_code(new_cpu_words(smallest)))
     # A command is of use only whole and as it is.
     if smallest.command and smallest.command.isprintable():
         lines.append(f"Repeat: {_span(smallest.command)}")

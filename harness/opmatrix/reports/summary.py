@@ -9,7 +9,7 @@ from opmatrix.history.diff import Diff, Pair
 from opmatrix.records.result import Result, Status
 from opmatrix.records.run import Run
 from opmatrix.reports.console import one_line
-from opmatrix.reports.digest import NEWS, digest, news, status_words
+from opmatrix.reports.digest import NEWS, digest, new_cpu_words, news, status_words
 
 _MOST_GROUPS = 8
 _LOG_LINES = 12
@@ -20,6 +20,8 @@ def _groups(results: Iterable[Result]) -> list[list[Result]]:
     groups: dict[tuple[bool, str, str], list[Result]] = {}
     for result in sorted(results, key=lambda r: (r.nodes, r.size, r.id)):
         fault = result.group if result.status.is_verdict else result.message
+        if result.new_cpu_nodes != result.cpu_nodes:
+            fault += " ".join(result.new_cpu_nodes)  # Each node that has newly left is named.
         groups.setdefault((result.simulated, result.toolchain, fault), []).append(result)
     return sorted(
         groups.values(),
@@ -46,6 +48,8 @@ def _print_groups(
         ]
         if first.message:
             lines.append(f"    {first.message[:300]}")
+        if first.new_cpu_nodes:
+            lines.append(f"    {new_cpu_words(first)}")
         if others:
             names = ", ".join(list(dict.fromkeys(each.case for each in others))[:3])
             lines.append(f"    and {len(others):,} more of the same kind, in {names}")
@@ -81,6 +85,7 @@ def print_diff(console: Console, found: Diff) -> None:
     sections: list[tuple[str, list[Pair], int | None]] = [
         ("Regressed", found.regressed, None),
         ("Still at fault, but differently", found.changed, _MOST_GROUPS),
+        ("Improved", found.improved, _MOST_GROUPS),
         ("Flaky", found.flaky, _MOST_GROUPS),
     ]
     for heading, pairs, most in sections:
@@ -100,6 +105,7 @@ def print_diff(console: Console, found: Diff) -> None:
             for words, pairs in (
                 ("regressed", found.regressed),
                 ("changed", found.changed),
+                ("improved", found.improved),
                 ("fixed", found.fixed),
                 ("flaky", found.flaky),
                 ("the same", found.same),
@@ -123,6 +129,8 @@ def describe(result: Result) -> str:
     lines = [f"{status_words(result)}: {result.message}"]
     if result.change:
         lines.append(f"{result.change}: the baseline has {result.listed or 'pass'}")
+    if result.new_cpu_nodes:
+        lines.append(new_cpu_words(result))
     if result.cpu_nodes:
         lines.append(f"nodes on the CPU: {', '.join(result.cpu_nodes)}")
     lines += [f"  at {frame}" for frame in result.frames[:6]]

@@ -25,11 +25,13 @@ _STYLES = {
 _WORST_FIRST = ["harness-error", "crash", "mismatch", "timeout", "oom", "error", "unsupported"]
 _WORST_FIRST += ["fallback", "disputed", "pass", "unavailable"]
 _MARKS = {Change.REGRESSED: " NEW", Change.CHANGED: " CHANGED", Change.FIXED: " FIXED"}
+_MARKS[Change.IMPROVED] = " IMPROVED"
 Row = tuple[str, list[Text]]
 
 
 def status_text(result: Result) -> str:
-    return f"{result.status} ({result.signal})" if result.signal else result.status.value
+    detail = "precision" if result.cause == "precision" else result.signal
+    return f"{result.status} ({detail})" if detail else result.status.value
 
 
 def print_matrix(console: Console, results: Iterable[Result]) -> None:

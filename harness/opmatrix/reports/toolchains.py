@@ -5,10 +5,10 @@ from typing import Any
 from rich.console import Console
 
 from opmatrix.catalog.options import Options
+from opmatrix.catalog.rules import Rules
 from opmatrix.catalog.toolchains import Toolchain
 from opmatrix.engine.columns import choose_executor
 from opmatrix.executors.choice import is_prepared, obstacle
-from opmatrix.executors.rules import Rules
 from opmatrix.records.case import Executor
 
 

@@ -66,21 +66,22 @@ def _isolate(folder: str, log: int) -> None:
     os.environ["TMPDIR"] = tempfile.tempdir = work
 
 
-def _drive(driver: Any, job: Job) -> Dict[str, str]:
+def _drive(driver: Any, job: Job) -> Dict[str, Any]:
     try:
         driver.run(job)
     except Stop as stop:
         return {"ending": stop.ending, "message": stop.message}
     except SystemExit as stop:
-        ending = "exited" if job._in_stage else "harness-error"
-        return {"ending": ending, "message": f"exit status {stop.code}"}
+        message = f"exit status {stop.code}"
+        return {"ending": "exited", "message": message, "in_stage": job._began_in_stage(stop)}
     except Exception as error:
-        ours = not job._in_stage or _is_ours(error, os.path.dirname(driver.__file__))
+        ours = not job._began_in_stage(error) or _is_ours(error, os.path.dirname(driver.__file__))
         # Neither our frames nor their temporary paths belong in a vendor's log.
         traceback.print_exception(type(error), error, None if not ours else error.__traceback__)
         ending = "oom" if isinstance(error, MemoryError) else "raised"
         return {
             "ending": "harness-error" if ours else ending,
+            "in_stage": not ours,
             "exception": type(error).__name__,
             "message": str(error)[-100000:],
         }

@@ -15,7 +15,7 @@ import contextlib
 import json
 import os
 from collections import OrderedDict
-from typing import Any, Dict, Iterator, List, NoReturn, Optional, Sequence, Tuple
+from typing import Any, Dict, Iterator, List, Mapping, NoReturn, Optional, Sequence, Tuple, Union
 
 import numpy as np
 
@@ -64,16 +64,23 @@ class Job:
         self.output_names: List[str] = request["outputs"]
         self._folder = folder
         self._journal = journal
-        self._in_stage = False
+        self._stages: List[str] = []
+        self._raised_in_stage: Optional[BaseException] = None
 
     @contextlib.contextmanager
     def stage(self, name: str) -> Iterator[None]:
         """Wrap the vendor's calls of one stage: "load", "compile" or "run"."""
-        self._record(stage=name)
-        self._in_stage = True
-        yield
-        # Not in a `finally`: after an exception, the flag tells where it was raised.
-        self._in_stage = False
+        self._stages.append(name)
+        self._record(stage=name, in_stage=True)
+        try:
+            yield
+        except BaseException as error:
+            self._raised_in_stage = error
+            self._stages.pop()
+            self._record(in_stage=bool(self._stages))
+            raise
+        self._stages.pop()
+        self._record(stage=(self._stages or [name])[-1], in_stage=bool(self._stages))
 
     def note(self, **facts: Any) -> None:
         """Pass JSON values to the adapter. They survive a crash."""
@@ -96,14 +103,26 @@ class Job:
             ]
             self._record(declared=declared)
 
-    def ran(self, outputs: Sequence[Any], emulated: bool = False) -> None:
-        """It gave these arrays, in the model's order; `emulated` if on the vendor's simulator."""
+    def ran(self, outputs: Union[Sequence[Any], Mapping[str, Any]], emulated: bool = False) -> None:
+        """It gave these arrays, in the model's order or by name; `emulated` if on the vendor's
+        simulator. By name, an output that the toolchain left out is reported as missing."""
+        if isinstance(outputs, Mapping):
+            outputs = [outputs.get(name) for name in self.output_names]
+        saved = []
         for index, array in enumerate(outputs):
             if isinstance(array, list) or (isinstance(array, np.ndarray) and array.dtype.hasobject):
                 self.unavailable("an output is a sequence or text, which opmatrix can't compare")
-            with open(os.path.join(self._folder, "outputs", str(index)), "wb") as file:
-                np.save(file, np.asarray(array), allow_pickle=False)
-        self._record(depth="emulated" if emulated else "executed", outputs=len(outputs))
+            saved.append("" if array is None else str(index))
+            if array is not None:
+                with open(os.path.join(self._folder, "outputs", str(index)), "wb") as file:
+                    np.save(file, np.asarray(array), allow_pickle=False)
+        self._record(depth="emulated" if emulated else "executed", outputs=saved)
+
+    def needs(self, extra: str) -> NoReturn:
+        """This model needs one of the manifest's extras. The cell starts again with it, whatever
+        the toolchain does with the exception that this raises."""
+        self._record(needs=extra)
+        raise Stop("unavailable", f"it needs {extra}")
 
     def refuse(self, message: str) -> NoReturn:
         """The vendor's call failed without raising, as by its return value."""
@@ -116,6 +135,11 @@ class Job:
     def fail(self, message: str) -> NoReturn:
         """The driver itself has failed: a harness error."""
         raise Stop("harness-error", message)
+
+    def _began_in_stage(self, error: Optional[BaseException]) -> bool:
+        while error is not None and error is not self._raised_in_stage:
+            error = error.__context__
+        return error is not None
 
     def _record(self, **event: Any) -> None:
         os.write(self._journal, json.dumps(event).encode() + b"\n")

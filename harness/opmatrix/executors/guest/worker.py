@@ -114,6 +114,6 @@ def _report(outcome: Outcome, folder: str) -> Tuple[Dict[str, Any], Dict[str, wi
     seen["message"] = seen.get("message", "").replace(folder + os.sep, "")
     log = outcome.log.replace(os.fsencode(folder + os.sep), b"")
     files: Dict[str, wire.Content] = {"log": log}
-    for index in range(seen.get("outputs", 0)):
-        files[str(index)] = os.path.join(folder, "outputs", str(index))
+    for name in filter(None, seen.get("outputs", ())):
+        files[name] = os.path.join(folder, "outputs", name)
     return seen, files

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
-from opmatrix.engine.signatures import native_frames
+from opmatrix.engine.judge.signatures import native_frames
 from opmatrix.executors.guest.job import calibration_samples
 from opmatrix.graphs.files import save_arrays
 from opmatrix.graphs.nodes import opset_of
@@ -41,7 +42,7 @@ class Contents:
         # What each file holds, for the README.
         self._files: dict[str, str] = {}
         self._result = scrub.result(report.result)
-        self._recipe = recipe_for(report.toolchain, self._result.version)
+        self._recipe = recipe_for(report.toolchain, self._result.version, self._result.extra)
         result, manifest = self._result, report.toolchain.manifest
         target = report.toolchain.targets[result.target]
         # docs/report-a-bug.md promises most of these to the templates of toolchain folders.
@@ -77,6 +78,11 @@ class Contents:
             self._save_outputs("expected.npz", "The right outputs, in order.", report.expected)
         if report.seen.outputs is not None:
             self._save_outputs("actual.npz", "The toolchain's outputs.", report.seen.outputs)
+        if self._result.difference == "values":
+            allowed = [
+                report.allowed.get(n, np.array(np.inf)) for n in range(len(self._result.outputs))
+            ]
+            self._save_outputs("allowed.npz", "How far each value may be off.", allowed)
         if prepare := getattr(report.toolchain.adapter, "prepare", None):
             about = "The model in the form that the script gives to the toolchain."
             self._write("prepared.json", about, json.dumps(prepare(report.model)))
@@ -85,6 +91,10 @@ class Contents:
         self._render("repro.py", "Calls the toolchain, and checks for the fault.", SCRIPT_TEMPLATE)
         if self._recipe.requirements:
             self._write("requirements.txt", "The pinned packages.", self._recipe.requirements)
+        if self._recipe.conda:
+            self._write(
+                "conda.txt", "More pinned packages, which this model needs.", self._recipe.conda
+            )
         if self._recipe.requirements or self._recipe.image:
             self._render("Dockerfile", "The same, as an image.", "Dockerfile.j2")
         for location, weights in sample.weights.items():
@@ -158,5 +168,7 @@ class Contents:
     def _save(self, name: str, about: str, inputs: Mapping[str, Array]) -> None:
         save_arrays(inputs, self._place(name, about))
 
-    def _save_outputs(self, name: str, about: str, outputs: Iterable[Array]) -> None:
-        self._save(name, about, {f"output_{n}": each for n, each in enumerate(outputs)})
+    def _save_outputs(self, name: str, about: str, outputs: Iterable[Array | None]) -> None:
+        self._save(
+            name, about, {f"output_{n}": each for n, each in enumerate(outputs) if each is not None}
+        )

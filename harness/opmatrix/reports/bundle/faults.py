@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 from opmatrix.catalog.options import Options
-from opmatrix.engine.compare import TOLERANCE
 from opmatrix.records.result import Stage, Status
 from opmatrix.reports.bundle.privacy import Scrubber, plain
 from opmatrix.reports.bundle.report import Report
@@ -36,16 +35,15 @@ class Fault:
 
 def fault_of(report: Report, options: Options, scrub: Scrubber) -> Fault:
     result, seen = report.result, report.seen
-    stage, trace = result.stage, (result.signature or "").split(":", 2)[-1]
+    stage = result.stage
     match result.status:
         case Status.CRASH if result.signal:
             return Fault("signal", stage, signal=result.signal)
         case Status.MISMATCH:
-            half = any(array.dtype.name == "float16" for array in report.expected or ())
-            tolerance = max(TOLERANCE[result.precision], TOLERANCE["fp16"] * half)
-            return Fault("mismatch", stage, difference=trace, tolerance=tolerance)
+            tolerance = max(each.limit or 0 for each in result.outputs if each.difference)
+            return Fault("mismatch", stage, difference=result.difference or "", tolerance=tolerance)
         case Status.FALLBACK:
-            return Fault("fallback", stage, operators=tuple(sorted(set(trace.split("+")))))
+            return Fault("fallback", stage, operators=result.cpu_operators)
         case Status.TIMEOUT:
             return Fault("timeout", stage, limit=options.timeout)
         case Status.OOM:

@@ -43,6 +43,7 @@ def write_new_bundles(
 
 def _smallest_of_each_new_fault(run: Run) -> list[Result]:
     new = [r for r in run.results if r.status.is_fault and r.fails() and not r.simulated]
+    new = [result for result in new if result.cause != "precision"]
     smallest: dict[tuple[str, str], Result] = {}
     for result in sorted(new, key=lambda result: (result.nodes, result.size, result.id)):
         smallest.setdefault((result.toolchain, result.group), result)
@@ -52,7 +53,7 @@ def _smallest_of_each_new_fault(run: Run) -> list[Result]:
 def _is_worth_reducing(result: Result) -> bool:
     """Each try of a hang takes the whole time limit, and a reduction follows only one of several
     operators on the CPU, which would make it another signature."""
-    several = result.status is Status.FALLBACK and "+" in (result.signature or "")
+    several = result.status is Status.FALLBACK and len(result.cpu_operators) > 1
     return not several and result.status not in (Status.TIMEOUT, Status.OOM)
 
 

@@ -15,7 +15,7 @@ import msgspec
 import onnx
 from google.protobuf.message import Message
 
-from opmatrix.records.case import Sample
+from opmatrix.records.case import Sample, slug
 from opmatrix.records.result import Result
 
 _CONTROL = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -105,9 +105,24 @@ def stripped(sample: Sample, scrub: Scrubber) -> Sample:
     """The sample without doc strings and metadata, where exporters leave stack traces."""
     model = onnx.load_model_from_string(sample.model)
     model.ClearField("domain")
-    _strip(model, scrub.model_name)
-    inputs = {scrub.model_name(name): array for name, array in sample.inputs.items()}
+    fed = _file_safe_names(sample.inputs, scrub)
+
+    def rename(name: str) -> str:
+        return fed.get(name) or scrub.model_name(name)
+
+    _strip(model, rename)
+    inputs = {rename(name): array for name, array in sample.inputs.items()}
     return replace(sample, model=model.SerializeToString(), inputs=inputs)
+
+
+def _file_safe_names(inputs: Iterable[str], scrub: Scrubber) -> dict[str, str]:
+    """An input's name is a path in inputs.npz, so one that leaves the folder gets another."""
+    names = {name: scrub.model_name(name) for name in inputs}
+    leaves = re.compile(r"^[/\\]|^\w:|(^|[/\\])\.\.([/\\]|$)|\0")
+    return {
+        own: f"input{number}_{slug(name).replace('..', '')}" if leaves.search(name) else name
+        for number, (own, name) in enumerate(names.items())
+    }
 
 
 def _strip(message: Message, rename: Callable[[str], str]) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opmatrix.engine.evaluator import Evaluator
-from opmatrix.executors.choice import open_channel
+from opmatrix.executors.choice import extra_site, open_channel
 from opmatrix.records.case import Column
 from opmatrix.records.errors import Unavailable
 from opmatrix.reports.bundle.faults import Fault
@@ -31,11 +31,13 @@ class Replay:
         return f"{opening[self.reproduced]} from the unpacked zip"
 
 
-def replay(archive: Path, evaluator: Evaluator, column: Column, fault: Fault) -> Replay:
+def replay(
+    archive: Path, evaluator: Evaluator, column: Column, extra: str | None, fault: Fault
+) -> Replay:
     seconds = 2 * evaluator.options.timeout + _IMPORT_SECONDS
     for attempt in range(1, _TRIES.get(fault.kind, 1) + 1):
         try:
-            status, log = _launch(archive, evaluator, column, seconds)
+            status, log = _launch(archive, evaluator, column, extra, seconds)
         except Unavailable as error:
             return Replay(None, f"repro.py was not run: {error}")
         if status is None:
@@ -46,10 +48,12 @@ def replay(archive: Path, evaluator: Evaluator, column: Column, fault: Fault) ->
     return Replay(False, how, log)
 
 
-def _launch(archive: Path, evaluator: Evaluator, column: Column, seconds: float) -> Ending:
+def _launch(
+    archive: Path, evaluator: Evaluator, column: Column, extra: str | None, seconds: float
+) -> Ending:
     toolchain = evaluator.toolchains[column.toolchain]
     if not (python := evaluator.interpreter(column)):
-        channel = open_channel(toolchain, column.version, column.executor, lambda text: None)
+        channel = open_channel(toolchain, column.version, column.executor, lambda text: None, extra)
         return run_over(archive, channel, seconds)
     version = toolchain.versions[column.version]
     if version.python:
@@ -57,6 +61,8 @@ def _launch(archive: Path, evaluator: Evaluator, column: Column, seconds: float)
     else:
         # Whoever installs the pins has none of our variables, and no PYTHONPATH of ours.
         variables = {name: text for name, text in os.environ.items() if "PYTHON" not in name}
+    if extra:
+        variables["PYTHONPATH"] = str(extra_site(toolchain, column.version, extra, lambda _: None))
     return run_here(archive, python, variables, seconds)
 
 

@@ -1,5 +1,6 @@
 """All that a bundle says about one fault, gathered by trying the very model that it ships."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import get_args
@@ -39,6 +40,8 @@ class Report:
     # alone where the outputs came with the case.
     reference: str | None
     expected: tuple[Array, ...] | None
+    # By an output's position, the largest difference of each value that the judge allows.
+    allowed: Mapping[int, Array]
     environment: dict[str, str]
     # Of the same model on each version that has the target, oldest first. None for one that
     # can't really run here.
@@ -77,7 +80,7 @@ def gather(
     progress("checking the model that goes into the bundle")
     evidence = _repeat(evaluator, Cell(shipped, column), result)
     assert evidence.observation
-    environment = evaluator.environment(column)
+    environment = evaluator.environment(column, evidence.result.extra)
 
     toolchain = evaluator.toolchains[column.toolchain]
     versions: dict[str, Result | None] = {}
@@ -100,6 +103,7 @@ def gather(
         evidence.result,
         evidence.observation,
         *_reference(evaluator, sample),
+        evidence.allowed,
         environment,
         versions,
         holds_weights=is_private and _has_weights(model),
@@ -120,6 +124,12 @@ def _require_fault(result: Result) -> Result:
         )
     if not result.status.is_fault:
         raise NoEvidence(f"there is no fault to report: {result.id} is {status_words(result)}")
+    if result.cause == "precision":
+        raise NoEvidence(
+            f"the cause of this mismatch is the precision: a correct implementation of "
+            f"{result.precision} loses these values too, so there is nothing for the vendor to "
+            "mend. `opmatrix check` names the node where the loss begins"
+        )
     return result
 
 

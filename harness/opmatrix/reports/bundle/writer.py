@@ -81,7 +81,7 @@ def write_bundle(
             contents.write_script()
             _add_new_files(folder, archive)
             progress("running repro.py from the unpacked zip")
-            replayed = replay(archive, evaluator, column, fault)
+            replayed = replay(archive, evaluator, column, report.result.extra, fault)
             replayed = replace(replayed, how=scrub(replayed.how))
             contents.write_account(replayed)
             _add_new_files(folder, archive)

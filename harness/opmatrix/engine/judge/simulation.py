@@ -1,16 +1,14 @@
 """A verdict predicted from `limits.toml`, where the real toolchain can't run."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import onnx
 
-from opmatrix.engine.judge import Verdict, fallback
-from opmatrix.engine.signatures import signature
-from opmatrix.executors.rules import Hit
-from opmatrix.executors.runtime import ReferenceFailure
+from opmatrix.catalog.rules import Hit
+from opmatrix.engine.judge.expectations import Expectations
+from opmatrix.engine.judge.signatures import signature
+from opmatrix.engine.judge.verdict import Verdict, fallback
 from opmatrix.graphs.nodes import node_label, opset_of
-from opmatrix.records.errors import Unavailable
 from opmatrix.records.observation import CpuNode
 from opmatrix.records.result import Status
 
@@ -18,9 +16,9 @@ _SHOWN_NODES = 5
 
 
 def predict(
-    hits: list[Hit], model: onnx.ModelProto, highest_opset: int | None, run: Callable[[], object]
+    hits: list[Hit], model: onnx.ModelProto, highest_opset: int | None, expectations: Expectations
 ) -> tuple[Verdict, dict[str, object]]:
-    """The verdict and its details. `run` runs the model on the reference."""
+    """The verdict and its details."""
     certain = [hit for hit in hits if hit.certain]
     refusals = [hit for hit in certain if hit.rule.status != "fallback"]
     remarks = []
@@ -31,10 +29,8 @@ def predict(
 
     deciding = refusals or certain
     if not deciding:
-        try:
-            run()
-        except ReferenceFailure as failure:
-            raise Unavailable(f"the simulator can't run this model: {failure}") from None
+        if failure := expectations.failure:
+            return Verdict(Status.UNAVAILABLE, f"the simulator can't run this model: {failure}"), {}
         verdict = Verdict(Status.PASS, "no known limit is hit")
     else:
         rule = deciding[0].rule

@@ -1,0 +1,248 @@
+"""Whether the values of one output are right, and if not, whose doing that is."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from opmatrix.engine.judge.parts import Part, find_parts, span_of
+from opmatrix.graphs.origins import Origins
+from opmatrix.records.case import Array, NumberFormat, Precision
+from opmatrix.records.magnitudes import FP16_TINY
+from opmatrix.records.outputs import Cause, OutputCheck, PartCheck
+
+# The largest difference over a part's largest expected magnitude.
+PLAIN_LIMIT: dict[Precision, float] = {"fp32": 1e-3, "fp16": 2e-2, "int8": 0.1}
+# How many times the measured spread a toolchain may be off, at its worst and on average. In fp32
+# the sums inside an operator round more than its inputs and outputs do.
+_SPREADS: dict[Precision, tuple[float, float]] = {"fp32": (8, 8), "fp16": (2, 2), "int8": (2.5, 2)}
+# A part is lost as a whole if its error has this share of its size, or so many values are off.
+_LOST_SIZE = 0.3
+_LOST_SHARE = 0.25
+_FEW_VALUES = 8
+_NOT_FINITE = 1e300
+
+# This output as correct implementations in a format give it.
+RoundedRuns = Callable[[NumberFormat], list[Array]]
+
+
+@dataclass(frozen=True)
+class Values:
+    """One output: what the toolchain gave, and all that it is held against."""
+
+    name: str
+    actual: Array
+    expected: Array
+    origins: Origins
+    rounded_runs: RoundedRuns
+    precision: Precision
+    tolerance: float | None
+
+
+def check_values(values: Values) -> tuple[OutputCheck, Array]:
+    """The check, and for each value the largest difference that is no fault."""
+    with np.errstate(all="ignore"):
+        if values.expected.dtype.kind in "biu":
+            return _check_exact(values)
+        return _check_floats(values)
+
+
+def _check_exact(values: Values) -> tuple[OutputCheck, Array]:
+    expected = values.expected
+    wrong = values.actual != expected
+    count, limit = int(np.count_nonzero(wrong)), values.tolerance or 0.0
+    check = OutputCheck(name=values.name, compared=True, error=0.0, limit=limit)
+    if not count:
+        return check, np.zeros(expected.shape)
+    error = count / expected.size
+    moved = [run != expected for run in values.rounded_runs(values.precision)]
+    allowed = _SPREADS[values.precision][1] * max(map(np.count_nonzero, moved), default=0)
+    is_lost = error > _LOST_SHARE and count > _FEW_VALUES
+    cause: Cause | None = None
+    if error > limit and count > allowed:
+        cause = "toolchain"
+    elif error > limit and (is_lost or values.tolerance is not None):
+        cause = "precision"
+    elif error > limit:
+        limit = min(allowed / expected.size, 1)
+    check = OutputCheck(
+        name=values.name,
+        compared=True,
+        error=_digits(error),
+        limit=_digits(limit),
+        worst=_place_of_largest(wrong),
+        difference="values" if cause else None,
+        cause=cause,
+        note=f"has {count} of {expected.size} values wrong" if cause else "",
+    )
+    return check, np.where(np.any([np.zeros_like(wrong), *moved], axis=0), np.inf, 0)
+
+
+def _check_floats(values: Values) -> tuple[OutputCheck, Array]:
+    working = np.result_type(values.expected, np.float32)
+    is_half = values.expected.dtype == np.float16
+    actual, expected = (
+        each.astype(working, copy=False) for each in (values.actual, values.expected)
+    )
+    values = replace(values, actual=actual, expected=expected)
+    # A half-precision output is no more exact for being computed in fp32.
+    plain = max(PLAIN_LIMIT[values.precision], PLAIN_LIMIT["fp16"] * is_half)
+    differences = _distance(actual, expected)
+    allowed = np.zeros(expected.shape, differences.dtype)
+    parts = find_parts(expected, values.origins, values.precision == "fp16")
+    checks = []
+    for part in parts:
+        check, allowed[part.mask] = _check_part(values, part, differences[part.mask], plain)
+        checks.append(check)
+
+    if np.isinf(differences).any():
+        causes = {check.cause for check in checks if check.error == _NOT_FINITE}
+        is_formats = causes == {"precision"} and not differences[~np.isfinite(expected)].any()
+        return OutputCheck(
+            name=values.name,
+            compared=True,
+            worst=_place_of_largest(differences),
+            difference="values",
+            cause="precision" if is_formats else "toolchain",
+            note="has NaN or infinity in other places than expected",
+        ), allowed
+    if not checks:
+        return OutputCheck(name=values.name, compared=True, error=0.0, limit=plain), allowed
+    part, worst = max(zip(parts, checks, strict=True), key=lambda pair: severity(pair[1]))
+    return OutputCheck(
+        name=values.name,
+        compared=True,
+        error=worst.error,
+        limit=worst.limit,
+        worst=_place_of_largest(np.where(part.mask, differences, -1)),
+        parts=tuple(checks),
+        difference="values" if worst.cause else None,
+        cause=worst.cause,
+    ), allowed
+
+
+def _check_part(
+    values: Values, part: Part, differences: Array, plain: float
+) -> tuple[PartCheck, Array | float]:
+    expected = values.expected[part.mask]
+    # Where all that is expected is zero, the difference stands alone.
+    scale = float(np.abs(expected).max()) or 1.0
+    largest = float(differences.max())
+    limit = plain if values.tolerance is None else values.tolerance
+    if values.precision == "fp16" and values.tolerance is None:
+        limit = max(limit, FP16_TINY / scale)
+
+    def checked(limit: float, cause: Cause | None = None, measured: bool = False) -> PartCheck:
+        return PartCheck(
+            span=None if part.mask.all() else span_of(part.mask),
+            scale=_digits(scale),
+            error=_digits(largest / scale),
+            limit=_digits(limit),
+            measured=measured,
+            cause=cause,
+        )
+
+    if largest <= limit * scale:
+        return checked(limit), limit * scale
+    spreads = _spreads(values, part, values.precision)
+    allowance = _allowance(values, differences, spreads)
+    if allowance is None:
+        each_value = _SPREADS[values.precision][0] * np.max(spreads, axis=0, initial=0)
+        cause: Cause = "precision" if _overflow_explains(values, part, plain) else "toolchain"
+        return checked(limit, cause), np.maximum(limit * scale, each_value)
+    if values.tolerance is not None or _is_lost_to_format(
+        values, part, differences, spreads, plain
+    ):
+        return checked(limit, "precision"), allowance
+    return checked(allowance / scale, measured=True), allowance
+
+
+def _spreads(values: Values, part: Part, number_format: NumberFormat) -> list[Array]:
+    """How far each rounded run is off. A value that is no longer finite excuses nothing."""
+    expected = values.expected[part.mask]
+    distances = (_distance(run[part.mask], expected) for run in values.rounded_runs(number_format))
+    return [np.where(np.isfinite(each), each, 0) for each in distances]
+
+
+def _allowance(values: Values, differences: Array, spreads: list[Array]) -> float | None:
+    """The largest difference that rounding explains, or None if it doesn't explain these. A near
+    tie moves one value far, so the average must be within the spread as well."""
+    if not spreads:
+        return None
+    at_worst, on_average = _SPREADS[values.precision]
+    # A part that is smaller than one step may come out as zero or as one step.
+    half_step = _magnitude(values.expected) / 255 if values.precision == "int8" else 0
+    largest = at_worst * max(half_step, *(float(each.max()) for each in spreads))
+    typical = on_average * max(half_step / 2, *map(_mean_size, spreads))
+    return largest if differences.max() <= largest and _mean_size(differences) <= typical else None
+
+
+def _is_lost_to_format(
+    values: Values, part: Part, differences: Array, spreads: list[Array], plain: float
+) -> bool:
+    expected = values.expected[part.mask]
+    if part.incidental or values.precision == "fp32" or not _is_lost(differences, expected, plain):
+        return False
+    size = _mean_size(expected)
+    is_few = np.count_nonzero(differences > plain * _magnitude(expected)) <= _FEW_VALUES
+    if is_few and min(map(_mean_size, spreads)) < size * _LOST_SIZE / 4:
+        return False  # Some correct implementations keep these: they are near ties.
+    # What fp32 loses too is zero by cancellation, and there was nothing to keep.
+    return all(_mean_size(each) < size * _LOST_SIZE / 4 for each in _spreads(values, part, "fp32"))
+
+
+def _is_lost(differences: Array, expected: Array, plain: float) -> bool:
+    if not (scale := _magnitude(expected)):
+        return False
+    is_small = _mean_size(differences) <= _LOST_SIZE * _mean_size(expected)
+    return not is_small or bool(np.mean(differences > plain * scale) > _LOST_SHARE)
+
+
+def _overflow_explains(values: Values, part: Part, plain: float) -> bool:
+    """Whether real casts to fp16 destroy the part, or all of it that the toolchain got wrong."""
+    if values.precision != "fp16" or not (casts := values.rounded_runs("overflowing fp16")):
+        return False
+    expected, cast = values.expected[part.mask], casts[0][part.mask]
+    threshold = plain * (_magnitude(expected) or 1.0)
+    unbounded = next(iter(values.rounded_runs("fp16")), values.expected)[part.mask]
+    off = _distance(cast, expected)
+    spoilt = (off > threshold) & ((cast != unbounded) | ~np.isfinite(cast))
+    if not spoilt.any():
+        return False
+    if _is_lost(np.where(spoilt, off.clip(max=_magnitude(expected)), 0), expected, plain):
+        return True
+    rest = np.where(spoilt, 0, _distance(values.actual[part.mask], expected))
+    return rest.max() <= threshold or bool(_allowance(values, rest, _spreads(values, part, "fp16")))
+
+
+def severity(check: PartCheck | OutputCheck) -> tuple[bool, bool, float]:
+    """A toolchain's fault first, then a loss of precision, then the nearest to its limit."""
+    nearness = (check.error or 0) / (check.limit or 1)
+    return check.cause == "toolchain", check.cause is not None, nearness
+
+
+def _distance(actual: Array, expected: Array) -> Array:
+    """Zero where both are the same NaN or infinity, and infinite where only one is such."""
+    distance = np.asarray(np.abs(actual - expected))
+    if np.isfinite(distance).all():
+        return distance
+    same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
+    return np.where(same, 0, np.where(np.isnan(distance), np.inf, distance))
+
+
+def _magnitude(array: Array) -> float:
+    return float(np.abs(array).max(initial=0, where=np.isfinite(array)))
+
+
+def _mean_size(array: Array) -> float:
+    """The root of the mean square."""
+    return float(np.sqrt(np.mean(np.square(np.abs(array), dtype=np.float64))))
+
+
+def _place_of_largest(array: Array) -> tuple[int, ...]:
+    return tuple(map(int, np.unravel_index(np.argmax(array), np.shape(array))))
+
+
+def _digits(number: float) -> float:
+    """JSON has no infinity."""
+    return float(f"{min(number, _NOT_FINITE):.3g}")

@@ -1,0 +1,31 @@
+"""A script that unpacks the conda packages pinned on its standard input into a folder."""
+
+import asyncio
+import json
+import sys
+
+import rattler
+
+
+def main() -> None:
+    records = []
+    for pin in json.load(sys.stdin):
+        package = rattler.PackageRecord(
+            name=pin["name"],
+            version=pin["version"],
+            build=rattler.BuildString(pin["build"]),
+            build_number=0,
+            subdir=pin["subdir"],
+            sha256=bytes.fromhex(pin["sha256"]),
+        )
+        channel = rattler.Channel(pin["channel"]).base_url
+        file_name = f"{pin['name']}-{pin['version']}-{pin['build']}.conda"
+        address = f"{channel}{pin['subdir']}/{file_name}"
+        records.append(rattler.RepoDataRecord(package, file_name, address, channel))
+    # Beside the folder, so that the downloads are deleted with the rest of the scratch files.
+    downloads = f"{sys.argv[1]}.downloads"
+    asyncio.run(rattler.install(records, sys.argv[1], cache_dir=downloads, show_progress=False))
+
+
+if __name__ == "__main__":
+    main()

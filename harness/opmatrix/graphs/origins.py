@@ -1,0 +1,128 @@
+"""Which values of an output were computed together, and which were only joined at the end.
+
+A Concat of boxes and scores may be transposed, reshaped or gathered before it is an output. So the
+tail of the model is run once more with a label in place of each value.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from opmatrix.graphs.intermediates import Runner
+from opmatrix.graphs.nodes import small_constants
+from opmatrix.records.case import Array, Sample
+from opmatrix.records.magnitudes import size_classes
+
+_MOVING = {"DepthToSpace", "Expand", "Flatten", "Gather", "GatherElements", "GatherND", "Reshape"}
+_MOVING |= {"Slice", "SpaceToDepth", "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze"}
+_KEEPING_SIZE = {"Abs", "Cast", "Clip", "Dropout", "Identity", "LeakyRelu", "Neg", "Relu"}
+# Their results are tiny for ordinary inputs, and chips compute them to an absolute error only.
+_SATURATING = {"Elu", "Erf", "Exp", "Gelu", "HardSigmoid", "HardSwish", "LogSoftmax", "Mish"}
+_SATURATING |= {"Sigmoid", "Softmax", "Softplus", "Swish", "Tanh"}
+_PASSING_ON = _MOVING | _KEEPING_SIZE | {"AveragePool", "Div", "MaxPool", "Mul", "Pow", "Resize"}
+_PASSING_ON |= {"ReduceMax", "ReduceMean", "Sqrt"}
+# A label is a source's number, plus a multiple of this for each size of factor that it has met.
+_MOST_SOURCES = 4096
+
+
+@dataclass(frozen=True)
+class Origins:
+    """Of one output. Each array has the output's shape, or is one value for all of it."""
+
+    labels: Array
+    # Where a value near zero is an ordinary result, as is the score of an absent class.
+    saturating: Array
+
+
+def trace_origins(sample: Sample, model: onnx.ModelProto, run: Runner) -> list[Origins]:
+    """For each output. The reference runs only if the model ends in a join."""
+    graph = model.graph
+    saturated: set[str] = set()
+    for node in graph.node:
+        inherits = node.op_type in _PASSING_ON and not saturated.isdisjoint(node.input)
+        if inherits or node.op_type in _SATURATING:
+            saturated.update(node.output)
+    tail = _Tail(model)
+    if tail.joins and (labels := run(replace(sample, model=tail.probe(), expected=None))):
+        numbers = [number for name, number in tail.sources.items() if name in saturated]
+        return [Origins(each, np.isin(each % _MOST_SOURCES, numbers)) for each in labels]
+    return [Origins(np.array(0), np.array(value.name in saturated)) for value in graph.output]
+
+
+class _Tail:
+    """The nodes before the outputs that only move, join or scale values."""
+
+    def __init__(self, model: onnx.ModelProto) -> None:
+        self._model = model
+        self._constants = small_constants(model.graph)
+        self._nodes: list[tuple[onnx.NodeProto, list[int]]] = []
+        self._wanted = dict.fromkeys(value.name for value in model.graph.output)
+        self._factor_classes: dict[str, Array] = {}
+        self.sources: dict[str, int] = {}
+        self.joins = False
+        for node in reversed(model.graph.node):
+            if self._wanted.keys() & set(node.output) and (carried := self._carried(node)):
+                self._nodes.insert(0, (node, carried))
+                self._wanted |= dict.fromkeys(node.input[position] for position in carried)
+
+    def _carried(self, node: onnx.NodeProto) -> list[int]:
+        """The positions of the inputs whose labels the node's outputs get."""
+        if node.domain not in ("", "ai.onnx"):
+            return []
+        if node.op_type == "Concat":
+            self.joins = True
+            return list(range(len(node.input)))
+        if node.op_type in ("Mul", "Div"):
+            for position in (1, 0)[: 1 + (node.op_type == "Mul")]:
+                if (factors := self._constants.get(node.input[position])) is not None:
+                    classes = size_classes(np.abs(numpy_helper.to_array(factors)))
+                    self._factor_classes[node.output[0]] = classes
+                    self.joins |= bool(classes.any())
+                    return [1 - position]
+        return [0] if node.op_type in _MOVING | _KEEPING_SIZE else []
+
+    def probe(self) -> bytes:
+        model = onnx.ModelProto()
+        model.CopyFrom(self._model)
+        model.ir_version = max(model.ir_version, 4)  # Initializers need not be inputs.
+        graph = model.graph
+        made = {name for node, _ in self._nodes for name in node.output}
+        operators = {name: node.op_type for node in graph.node for name in node.output}
+        numbers: dict[str, int] = {}
+        for name in (name for name in self._wanted if name not in made):
+            # The scores of a detector's levels are one part, though a level may hold no object.
+            kind = operators[name] if operators.get(name) in _SATURATING else _label(name)
+            self.sources[name] = numbers.setdefault(kind, len(numbers) % _MOST_SOURCES)
+            number = _add_constant(graph, np.array(self.sources[name]))
+            graph.node.append(helper.make_node("Shape", [name], [f"{number}.shape"]))
+            graph.node.append(
+                helper.make_node("Expand", [number, f"{number}.shape"], [_label(name)])
+            )
+        for place, (node, carried) in enumerate(self._nodes, 1):
+            inputs = [_label(name) if i in carried else name for i, name in enumerate(node.input)]
+            outputs = list(map(_label, node.output))
+            if (classes := self._factor_classes.get(node.output[0])) is not None:
+                offsets = _add_constant(graph, classes * place * _MOST_SOURCES)
+                graph.node.append(helper.make_node("Add", [inputs[carried[0]], offsets], outputs))
+            elif node.op_type in _KEEPING_SIZE:
+                graph.node.append(helper.make_node("Identity", inputs[:1], outputs[:1]))
+            else:
+                graph.node.add(
+                    op_type=node.op_type, input=inputs, output=outputs, attribute=node.attribute
+                )
+        labels = [onnx.ValueInfoProto(name=_label(value.name)) for value in graph.output]
+        del graph.output[:]
+        graph.output.extend(labels)
+        return bytes(model.SerializeToString())
+
+
+def _label(name: str) -> str:
+    return f"opmatrix.label.{name}"
+
+
+def _add_constant(graph: onnx.GraphProto, value: Array) -> str:
+    name = f"opmatrix.constant.{len(graph.initializer)}"
+    graph.initializer.append(numpy_helper.from_array(np.asarray(value, np.float32), name))
+    return name

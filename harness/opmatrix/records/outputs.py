@@ -1,0 +1,46 @@
+"""How each output of a model compared with the expected one."""
+
+from typing import Literal
+
+import msgspec
+
+# toolchain: rounding doesn't explain it. precision: the number format can't hold the values.
+Cause = Literal["toolchain", "precision"]
+# count: an output is missing, or there is one too many.
+Difference = Literal["count", "shape", "type", "values"]
+
+
+class Span(msgspec.Struct, frozen=True):
+    """Some slices of a tensor along one axis, as runs from a first to a last index."""
+
+    axis: int
+    runs: tuple[tuple[int, int], ...]
+
+
+class PartCheck(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Values of an output that are judged together, at their own scale."""
+
+    # None for the whole output, and for values that are scattered over it.
+    span: Span | None = None
+    # The largest expected magnitude. `error` and `limit` are shares of it.
+    scale: float
+    error: float
+    limit: float
+    # The plain limit failed, and `limit` is what rounding was measured to allow.
+    measured: bool = False
+    cause: Cause | None = None
+
+
+class OutputCheck(msgspec.Struct, frozen=True, kw_only=True):
+    name: str
+    # Whether its values were compared. If not, `note` says why.
+    compared: bool = False
+    # Those of its worst part. For integers and booleans, the share of the values that differ.
+    error: float | None = None
+    limit: float | None = None
+    # The index of the largest difference in that part.
+    worst: tuple[int, ...] | None = None
+    parts: tuple[PartCheck, ...] = ()
+    difference: Difference | None = None
+    cause: Cause | None = None
+    note: str = ""

@@ -1,0 +1,85 @@
+"""What `check` says of the numbers: each output's error beside its limit, and a loss's cause."""
+
+from collections.abc import Iterator, Sequence
+
+from opmatrix.diagnose.locate import Culprit
+from opmatrix.records.outputs import OutputCheck, PartCheck
+from opmatrix.records.result import Result
+from opmatrix.reports.console import one_line
+from opmatrix.reports.digest import node_words
+
+_MOST_OUTPUTS = 8
+_MOST_RUNS = 3
+_WORDS = {None: "ok", "toolchain": "WRONG", "precision": "LOST to the precision"}
+_LOSSES = {
+    "overflow": "The model's own values pass the range of {precision}, first at {name}, with "
+    "{largest:.3g}. Scale them down, or use fp32.",
+    "underflow": "The model's own values are too small for {precision} at {name}, where they reach "
+    "{largest:.3g}. Scale them up, or use fp32.",
+    "joined": "{name} joins values of up to {largest:.3g} with values of up to {smallest:.3g}, and "
+    "{precision} gives them one scale.",
+    "rounding": "The loss begins at {name}: rounding there does the most harm.",
+}
+
+
+def error_lines(results: Sequence[Result]) -> Iterator[str]:
+    """Versions that gave the same figures share their lines."""
+    shared: dict[tuple[object, ...], list[Result]] = {}
+    for result in results:
+        if any(output.compared for output in result.outputs):
+            key = result.toolchain, result.target, result.precision, tuple(_table(result.outputs))
+            shared.setdefault(key, []).append(result)
+    for same in shared.values():
+        first, versions = same[0], ", ".join(result.version for result in same)
+        yield f"Outputs on {first.toolchain} {versions}, {first.target}, {first.precision}:"
+        yield from _table(first.outputs)
+    judged = [result for same in shared.values() for result in same]
+    if any(result.inputs == "generated" for result in judged):
+        yield "The inputs were made up. Real ones may give other errors: give them with --inputs."
+    if any(result.calibration == "generated" for result in judged):
+        yield "int8 was calibrated on generated data."
+
+
+def _table(outputs: Sequence[OutputCheck]) -> Iterator[str]:
+    right = [output for output in outputs if not output.difference][_MOST_OUTPUTS:]
+    rows = [row for output in outputs if output not in right for row in _rows(output)]
+    widths = [max(len(row[column]) for row in rows) for column in range(2)]
+    for name, part, words in rows:
+        cells = [name.ljust(widths[0]), *[part.ljust(widths[1])] * bool(widths[1]), words]
+        yield f"  {'  '.join(cells)}"
+    if right:
+        yield f"  and {len(right)} more with no fault, which --json lists"
+
+
+def _rows(output: OutputCheck) -> Iterator[tuple[str, str, str]]:
+    name = one_line(output.name)
+    if output.error is None:
+        yield name, "", output.note if output.difference else f"not compared: {output.note}"
+    elif not output.parts:
+        share = f"error {output.error:.2g} of the values  limit {output.limit:.2g}"
+        yield name, "", f"{share}  {_WORDS[output.cause]}"
+    for number, part in enumerate(output.parts):
+        limit = f"limit {part.limit:.2g}" + " (what rounding allows)" * part.measured
+        where = _part_words(part) if len(output.parts) > 1 else ""
+        yield (
+            "" if number else name,
+            where,
+            f"error {part.error:<7.2g}  {limit}  {_WORDS[part.cause]}",
+        )
+
+
+def _part_words(part: PartCheck) -> str:
+    size = f"values up to {part.scale:.3g}"
+    if part.span is None or len(part.span.runs) > _MOST_RUNS:
+        return size
+    runs = ", ".join(f"{a}-{b}" if a < b else str(a) for a, b in part.span.runs)
+    return f"{runs} of axis {part.span.axis}, {size}"
+
+
+def loss_lines(result: Result, culprit: Culprit | None) -> Iterator[str]:
+    precision = result.precision
+    if culprit and (loss := culprit.loss):
+        node = one_line(node_words(culprit.labels[0], culprit.operators[0]))
+        sentence = _LOSSES[loss.kind].format(name=node, precision=precision, **vars(loss))
+        yield f"  {sentence}"
+    yield f"  The toolchain is not at fault: the reference, rounded to {precision}, fails too."
