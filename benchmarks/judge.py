@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
-from onnxruntime import quantization
+from onnxruntime import quantization, set_default_logger_severity
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
@@ -161,6 +161,7 @@ def main():
     parser.add_argument("--models", nargs="*", default=zoo.NAMES)
     args = parser.parse_args()
     logging.disable(logging.ERROR)
+    set_default_logger_severity(3)
     runtime = Runtime(Limits(600, 16 << 30))
     correct, faults = Counter(), Counter()
     for name, sample in subjects(args):
@@ -175,8 +176,8 @@ def main():
             try:
                 for fault, is_past, verdict in planted(runtime, references, precision, outputs):
                     faults[precision, fault, is_past, verdict != "pass"] += 1
-                    if is_past and verdict == "pass":
-                        print(f"{name}, {precision}: missed {fault}", file=sys.stderr)
+                    if is_past and verdict != "toolchain":
+                        print(f"{name}, {precision}, {fault}: {verdict}", file=sys.stderr)
             except ReferenceFailure as failure:
                 print(f"{name}, {precision}: {failure}", file=sys.stderr)
     runtime.close()

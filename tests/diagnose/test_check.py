@@ -4,13 +4,18 @@ import shlex
 import onnx
 import pytest
 
+from opmatrix.catalog.cases import find_cases
+from opmatrix.catalog.options import Options
+from opmatrix.catalog.toolchains import find_toolchains
 from opmatrix.diagnose.check import check
+from opmatrix.diagnose.choice import most_telling
 from opmatrix.diagnose.reduce import NotReduced, reduce
 from opmatrix.diagnose.versions import turns
 from opmatrix.graphs.files import save_sample
 from opmatrix.history.baselines import KnownFault
 from opmatrix.records.case import Case, Column
 from opmatrix.records.result import Result, Status
+from support import results as made_up
 from support.patterns import CRASH, FAKE, case_of, network, open_fake, operators_of, parsed
 
 PATTERNS = ("--toolchain-dir", str(FAKE), "-t")
@@ -135,12 +140,39 @@ def test_values_past_fp16_are_no_fault_of_the_toolchain_and_hide_none(last):
         a = Mul(x, k)  huge = Exp(a)  b = Log(huge)  c = Div(b, k)  y = {last}(c) }}""")
     )
     with open_fake(precisions=("fp16",)) as evaluator:
-        [place] = check(evaluator, case).findings[0].culprits
+        place, *hidden = check(evaluator, case).findings[0].culprits
+        assert (place.operators, place.overflows) == (("Exp",), True)
         if last == "Softplus":
-            assert (place.operators, place.overflows) == (("Softplus",), False)
+            assert [(each.operators, each.overflows) for each in hidden] == [(("Softplus",), False)]
             small = reduce(evaluator, case, evaluator.columns()[0]).sample
             assert operators_of(small) == ["Softplus"]
         else:
-            assert (place.operators, place.overflows) == (("Exp",), True)
+            assert hidden == []
             with pytest.raises(NotReduced, match="range of fp16 at Exp:huge"):
                 reduce(evaluator, case, evaluator.columns()[0])
+
+
+def test_a_release_that_was_not_run_makes_a_turn_inexact():
+    toolchains = find_toolchains(Options())
+    assert not toolchains["onnxruntime"].are_neighbours("1.23.2", "1.32.0")
+    assert not toolchains["rknn"].are_neighbours("2.2.0", "2.3.2")
+    assert toolchains["rknn"].are_neighbours("2.3.2", "2.5.0")
+    assert toolchains["tvm"].are_neighbours("0.25.0.post1", "0.26.0")
+
+
+def test_one_vendors_version_is_not_held_against_anothers():
+    def crash(toolchain, version):
+        return made_up.result("a", "crash", version, toolchain=toolchain)
+
+    chosen = most_telling([crash("one", "0.9"), crash("one", "0.10"), crash("other", "7.1")])
+    assert (chosen.toolchain, chosen.version) == ("one", "0.10")
+
+
+@pytest.mark.parametrize(("listed", "is_offered"), [("Softsign", True), ("Sigmoid", False)])
+def test_a_known_fault_needs_the_same_operators_as_well_as_the_same_words(listed, is_offered):
+    case = case_of(network(10, {3: ["Softsign"]}))
+    with open_fake() as evaluator:
+        (fault,) = check(evaluator, case, search=False).results
+        name = next(c.name for c in find_cases(suite="nightly") if f"op_{listed}." in c.name)
+        known = [KnownFault(fault.column, name, fault.status, fault.signature)]
+        assert check(evaluator, case, known).findings[0].known == (name,) * is_offered

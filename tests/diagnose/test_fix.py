@@ -181,3 +181,12 @@ def test_only_a_model_that_works_is_better():
     assert not is_better(one, one)
     assert all(is_better(two, old) for old in failures)
     assert not any(is_better(new, old) for new in failures + blanks for old in [two, *failures])
+
+
+def test_an_input_that_decides_a_shape_keeps_its_given_value(fix, tmp_path):
+    def build(g):
+        return g.Reshape(power(g), g.input(values=[2, 2], dtype="int64"))
+
+    g = Graph(13)
+    np.savez(tmp_path / "given.npz", **finish(g, build(g)).inputs)
+    assert fix(build, *on("1"), "--inputs", "given.npz").returncode == 0

@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from onnx import numpy_helper
 
+from opmatrix.diagnose.anonymize import anonymous_forms
 from opmatrix.diagnose.narrow import narrow
 from opmatrix.diagnose.reduce import NotReduced, reduce
 from opmatrix.executors import runtime
@@ -265,3 +266,13 @@ def test_anonymize_gives_nothing_if_the_fault_needs_the_weights(reduced):
     sample = parsed("g (float[1] x) => (float[1] y) <float[1] w = {0.8125}> { y = Div(x, w) }")
     with pytest.raises(NotReduced, match="goes away"):
         reduced(sample, anonymize=True)
+
+
+def test_anonymizing_replaces_text_that_no_standard_defines():
+    sample = parsed(
+        """g (float[1, 1, 4, 4] x) => (float[1, 1, 4, 4] y) {
+        p = MaxPool<kernel_shape = [1, 1], auto_pad = "VALID", owner = "secret">(x)
+        y = acme.Thing<recipe = "secret">(p) }"""
+    )
+    anonymous = next(anonymous_forms(sample)).model
+    assert (b"secret" in anonymous, b"VALID" in anonymous) == (False, True)

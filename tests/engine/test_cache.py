@@ -63,3 +63,16 @@ def test_a_damaged_or_unwritable_cache_only_costs_time(evaluate, own_home):
     shutil.rmtree(results)
     results.write_text("a file in the folder's place refuses writes even to root")
     assert evaluate().status == "pass"
+
+
+def test_a_subfolder_and_the_variables_that_steer_it_are_in_the_key(evaluate, monkeypatch):
+    table = evaluate.folder / "tables" / "deep" / "limits.json"
+    table.parent.mkdir(parents=True)
+    for content in ("1", "2"):
+        table.write_text(content)
+        assert [evaluate().cached, evaluate().cached] == [False, True]
+    monkeypatch.setenv("CI_JOB_ID", "17")
+    assert evaluate().cached
+    for name in ("UNRULY_STATE", "unruly_order", "LD_LIBRARY_PATH"):
+        monkeypatch.setenv(name, "/nowhere")
+        assert not evaluate().cached

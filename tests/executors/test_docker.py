@@ -1,5 +1,6 @@
 """The docker executor, on a real engine."""
 
+import json
 import os
 import signal
 
@@ -104,3 +105,13 @@ def test_a_users_image_runs_and_a_missing_gpu_is_unavailable(
     assert result["status"] == "unavailable"
     assert "GPU" in result["message"]
     assert docker_engine.containers() == []
+
+
+@pytest.mark.slow
+def test_an_extra_is_one_more_layer(opmatrix, docker_engine):
+    cell = "einsum.form_implicit.opset13-rknn-2.3.0-rk3566-fp16"
+    flags = ("--executor", "docker", "--no-cache", "--json")
+    (result,) = json.loads(opmatrix("run", "-k", cell, *flags, env=docker_engine.env).stdout)[
+        "results"
+    ]
+    assert (result["extra"], result["outputs"][0]["compared"]) == ("torch", True), result["message"]

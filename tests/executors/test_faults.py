@@ -26,6 +26,9 @@ EXPECTED = {
     "read_input": "pass",
     "slip": "harness-error",
     "slip_outside": "harness-error",
+    "segfault_between": "harness-error",
+    "hang_between": "harness-error",
+    "exit_zero_between": "harness-error",
     "forget": "harness-error",
     "healthy": "pass",
 }
@@ -155,3 +158,16 @@ def test_a_full_output_disk_loses_no_result(opmatrix, own_home, tmp_path, small_
     assert "Traceback" not in done.stderr
     assert opmatrix("run", "m", *LOCKED, "--out", "out", env=own_home).returncode == 0
     assert results_in(tmp_path / "out")["m0"]["cached"]
+
+
+def test_a_second_run_into_one_folder_is_refused(opmatrix, own_home, tmp_path):
+    write_models(tmp_path / "m", a="healthy", b="wait_once")
+    command = ("run", "m", *HOSTED, "-n", 1, "--out", "out")
+    first = unruly.start(*command, cwd=tmp_path, env=own_home)
+    child, _ = unruly.waiting_cell(own_home["UNRULY_STATE"])
+    for second in (command, ("report", "out", "--out", "out")):
+        refused = opmatrix(*second, env=own_home)
+        assert (refused.returncode, "another run" in refused.stderr) == (2, True)
+    os.kill(child, signal.SIGKILL)
+    first.communicate()
+    assert statuses_in(tmp_path / "out") == {"a": "pass", "b": "pass"}

@@ -1,13 +1,16 @@
 """Models and inputs as users really have them."""
 
+import zipfile
+
 import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
 
 from opmatrix.graphs import bounds, external
+from opmatrix.graphs.builder import Graph, finish
 from opmatrix.graphs.files import load_sample, save_sample
-from opmatrix.records.case import Case, Cell
+from opmatrix.records.case import Case, Cell, Sample
 from opmatrix.records.errors import BadInput
 
 
@@ -220,3 +223,35 @@ def test_a_refusal_of_a_model_that_no_reference_runs_says_so(save, opmatrix):
     done = opmatrix("bundle", path, "-t", "tvm@latest", "-o", "report.zip")
     assert done.returncode == 1
     assert "it may be invalid" in done.stdout + done.stderr
+
+
+LFS_POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:" + "0" * 64 + "\nsize 9\n"
+
+
+@pytest.mark.parametrize("pointer", ["m.onnx", "m.npz", "weights"])
+def test_a_git_lfs_pointer_is_called_that(pointer, tmp_path):
+    g = Graph(13)
+    sample = finish(g, g.Add(g.input(4), g.weight(4)))
+    save_sample(sample, tmp_path / "m.onnx")
+    external = {"save_as_external_data": True, "location": "weights", "size_threshold": 0}
+    onnx.save(onnx.load_from_string(sample.model), tmp_path / "m.onnx", **external)
+    (tmp_path / pointer).write_text(LFS_POINTER)
+    with pytest.raises(BadInput, match="Git LFS pointer"):
+        load_sample(tmp_path / "m.onnx")
+
+
+def test_an_inputs_name_climbs_out_of_no_archive(tmp_path):
+    model = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["": 13]> '
+        'g (float[2] "../x") => (float[2] y) { y = Abs("../x") }'
+    )
+    save_sample(Sample(model.SerializeToString(), {"../x": np.ones(2, "f4")}), tmp_path / "m.onnx")
+    assert zipfile.ZipFile(tmp_path / "m.npz").namelist() == ["..%2Fx.npy"]
+    assert list(load_sample(tmp_path / "m.onnx").inputs) == ["../x"]
+
+
+def test_a_batch_is_one_in_every_input_that_names_it(tmp_path):
+    text = "g (float[n, 4] x, float[2, n, 4] state) => (float[2, n, 4] y) { y = Add(x, state) }"
+    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 13]> {text}')
+    onnx.save(model, tmp_path / "m.onnx")
+    assert load_sample(tmp_path / "m.onnx").inputs["state"].shape == (2, 1, 4)

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from opmatrix.history.baseline_file import read_baseline
+from opmatrix.history.baseline_file import Entry, read_baseline
 from opmatrix.history.baselines import known_faults, listed_faults, update, with_change
 from opmatrix.history.diff import diff
 from opmatrix.records.errors import BadInput
@@ -29,7 +29,9 @@ def result(case, status, version="2.0", executor="local", **more):
     ],
 )
 def test_what_a_result_means(listed, status, flaky, change, fails):
-    judged = with_change(result("a b", status, flaky=flaky), {"a_b": listed} if listed else {})
+    judged = with_change(
+        result("a b", status, flaky=flaky), {"a_b": Entry(listed)} if listed else {}
+    )
     assert (judged.change, judged.fails()) == (change, fails)
     assert judged.fails(strict=True) == (fails or change == "fixed")
 
@@ -45,7 +47,7 @@ def test_what_a_result_means(listed, status, flaky, change, fails):
 )
 def test_varying_between_new_faults_is_no_excuse(listed, tries, change):
     varied = result("a", "crash", flaky=True, tries=tuple(map(Status, tries.split())))
-    judged = with_change(varied, {"a": listed} if listed else {})
+    judged = with_change(varied, {"a": Entry(listed)} if listed else {})
     assert (judged.change, judged.fails()) == (change, change != "flaky")
 
 
@@ -53,8 +55,8 @@ def test_wrong_values_that_were_not_looked_at_again_are_not_fixed(tmp_path):
     wrong, blind = result("a", "mismatch"), result("a", "pass", unchecked=True)
     update(tmp_path, [wrong])
     update(tmp_path, [blind])
-    assert listed_faults(tmp_path, blind.column) == ("2.0", {"a": "mismatch"})
-    assert with_change(blind, {"a": "mismatch"}).change == "expected"
+    assert listed_faults(tmp_path, blind.column) == ("2.0", {"a": Entry("mismatch", cpu_nodes=())})
+    assert with_change(blind, {"a": Entry("mismatch")}).change == "expected"
     assert diff([wrong], [blind]).not_comparable
 
 
@@ -70,7 +72,7 @@ def test_a_partial_update_of_a_new_version_keeps_what_it_inherited(tmp_path):
 def test_a_diff_minds_which_nodes_are_on_the_cpu_and_not_their_order():
     old, same, more = (result("a", "fallback", cpu_nodes=tuple(n)) for n in ("xy", "yx", "xyz"))
     assert diff([old], [same]).same
-    assert diff([old], [more]).changed
+    assert diff([old], [more]).regressed
 
 
 def test_a_diff_tells_one_signal_from_another():

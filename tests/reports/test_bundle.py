@@ -217,3 +217,22 @@ def test_a_night_gets_one_bundle_for_each_new_real_signature(tmp_path, acme):
     written = write_new_bundles(acme, Run(RunInfo(), results), cases, tmp_path / "b", said.append)
     assert written == list((tmp_path / "b").iterdir()) == [tmp_path / "b/Cos-acme-1-chip-fp32.zip"]
     assert any(line.startswith("No bundle for gone: there is no fault") for line in said)
+
+
+@pytest.mark.parametrize("name", ["../x", "/etc/x", "a\\..\\..\\x"])
+def test_an_inputs_name_is_no_path_out_of_its_archive(acme, name, tmp_path):
+    model = model_with("Sin")
+    model.graph.input[0].name = model.graph.node[0].input[0] = name
+    out = tmp_path / "report.zip"
+    outcome = write_bundle(acme, case_of(model), column(acme), out, reduce=False)
+    assert outcome.reproduced
+    (member,) = zipfile.ZipFile(unpack(out) / "inputs.npz").namelist()
+    assert re.fullmatch(r"input0_\w+\.npy", member)
+
+
+def test_the_pins_of_a_model_that_needs_torch_hold_it():
+    rknn = find_toolchains(Options())["rknn"]
+    plain, with_torch = (recipe_for(rknn, "2.5.0", extra) for extra in (None, "torch"))
+    assert (plain.conda, "typing-extensions==" in plain.requirements) == ("", False)
+    assert "::pytorch=2.1.0=cpu_" in with_torch.conda
+    assert "typing-extensions==" in with_torch.requirements

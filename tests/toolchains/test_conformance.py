@@ -60,7 +60,10 @@ def test_good_models_pass_or_the_remedy_is_given(name, executor, opmatrix, tmp_p
 def test_locks_are_hashed_and_hold_no_address(name):
     toolchain = TOOLCHAINS[name]
     locks = [toolchain.lock(v) for v, source in toolchain.versions.items() if source.lock]
-    assert sorted(locks) == sorted(toolchain.folder.glob("locks/*"))
+    extras = toolchain.manifest.extras.values()
+    locks += [toolchain.folder / extra.lock for extra in extras if extra.lock]
+    conda = [toolchain.folder / extra.conda_lock for extra in extras if extra.conda_lock]
+    assert sorted(locks + conda) == sorted(toolchain.folder.glob("locks/*"))
     for text in (lock.read_text() for lock in locks):
         assert text.startswith("# python: 3.")
         assert "://" not in text

@@ -159,8 +159,7 @@ def test_a_transpose_that_rknn_adds_is_not_put_down_to_the_users_node(rknn):
     assert "ReduceMean_0" in result.cpu_places
 
 
-def test_a_call_of_the_missing_torch_is_not_rknns_fault(evaluator_for):
+def test_real_torch_is_installed_when_rknn_calls_it(evaluator_for):
     evaluator = evaluator_for(toolchains=("rknn@2.3.0",), no_cache=True)
     result = evaluator.evaluate(Cell(named("einsum.form_implicit.opset13"), *evaluator.columns()))
-    assert result.status == "unavailable"
-    assert "calls torch.randn" in result.message
+    assert (result.status.is_verdict, result.extra) == (True, "torch"), result.message

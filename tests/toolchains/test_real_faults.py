@@ -1,5 +1,6 @@
 """Faults that the real toolchains are known to have, each seen by calling them directly too."""
 
+import numpy as np
 import onnx
 import pytest
 
@@ -123,3 +124,32 @@ def test_versions_that_cannot_be_installed_are_simulated(
     assert {good.executor, bad.executor} == {"simulated"}
     assert bad.message.startswith("simulated: ")
     assert on(choice, no_simulate=True)(case(family, **taken)).status == "unavailable"
+
+
+def parsed(text, *names):
+    model = onnx.parser.parse_model(f'<ir_version: 7, opset_import: ["": 13]> g {text}')
+    rng = np.random.default_rng(0)
+    inputs = {name: rng.uniform(-1, 1, (1, 4, 6, 6)).astype("f4") for name in names}
+    return Case.of("parsed", Sample(model.SerializeToString(), inputs))
+
+
+@pytest.mark.parametrize("precision", ["fp16", "int8"])
+@pytest.mark.parametrize("body", ["y = Sigmoid(x)", "s = Shape(u)  r = Reshape(x, s)  y = Tanh(r)"])
+def test_rknn_is_fed_by_name_when_it_drops_an_input(on, body, precision):
+    tensor = "float[1, 4, 6, 6]"
+    model = parsed(f"({tensor} u, {tensor} x) => ({tensor} y) {{ {body} }}", "u", "x")
+    result = on("rknn@2.3.2", precisions=(precision,))(model)
+    assert result.status == "pass", result.message
+
+
+def test_the_outputs_that_rknn_drops_are_named(on):
+    tensor = "float[1, 4, 6, 6]"
+    model = parsed(
+        f"""({tensor} x) => (int64[4] size, {tensor} y, {tensor} copy, {tensor} z) {{
+        size = Shape(x)  y = Relu(x)  copy = Identity(y)  z = Tanh(x) }}""",
+        "x",
+    )
+    result = on("rknn@2.5.0")(model)
+    assert (result.status, result.difference) == ("mismatch", "count")
+    assert [each.name for each in result.outputs if each.difference] == ["size", "y"]
+    assert [each.name for each in result.outputs if each.compared] == ["copy", "z"]

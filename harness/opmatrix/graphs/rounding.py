@@ -23,9 +23,11 @@ GAINS = "opmatrix.gains"
 _FLOATS = (ir.DataType.FLOAT, ir.DataType.FLOAT16, ir.DataType.DOUBLE)
 # Two fewer than the type has, so that what is already of that type still has something to lose.
 _KEPT_BITS = {ir.DataType.FLOAT16: 9, ir.DataType.FLOAT: 22, ir.DataType.DOUBLE: 22}
-_QUANTIZING = ("QuantizeLinear", "DequantizeLinear", "QLinearConv", "QLinearMatMul")
-# In int8, a chip keeps the constants of these in more bits, or folds them into a neighbour.
-_WIDE_CONSTANTS = ("BatchNormalization", "InstanceNormalization", "LayerNormalization")
+# A compiler folds all their inputs but the first into other constants.
+_FOLDED = {"BatchNormalization", "DequantizeLinear", "QLinearConv", "QLinearMatMul"}
+_FOLDED |= {"QuantizeLinear"}
+# In int8, a chip keeps the constants of these in more bits.
+_WIDE_CONSTANTS = ("InstanceNormalization", "LayerNormalization")
 
 
 class Rounder:
@@ -128,7 +130,7 @@ def _rounded_values(graph: ir.Graph, number_format: NumberFormat) -> Iterator[ir
 
 def _is_rounded_at(use: tuple[ir.Node, int], value: ir.Value, number_format: NumberFormat) -> bool:
     node, position = use
-    if is_setting(node.op_type, position) or (node.op_type in _QUANTIZING and position):
+    if is_setting(node.op_type, position) or (node.op_type in _FOLDED and position):
         return False
     if number_format != "int8" or (constant := ir.convenience.get_const_tensor(value)) is None:
         return True

@@ -26,8 +26,10 @@ class PartCheck(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     scale: float
     error: float
     limit: float
-    # The plain limit failed, and `limit` is what rounding was measured to allow.
-    measured: bool = False
+    # Where the plain limit failed and rounding explains that, `limit` is what it was measured to
+    # allow, and these are the root mean square of the error and its own limit.
+    mean_error: float | None = None
+    mean_limit: float | None = None
     cause: Cause | None = None
 
 

@@ -59,7 +59,9 @@ def _rows(output: OutputCheck) -> Iterator[tuple[str, str, str]]:
         share = f"error {output.error:.2g} of the values  limit {output.limit:.2g}"
         yield name, "", f"{share}  {_WORDS[output.cause]}"
     for number, part in enumerate(output.parts):
-        limit = f"limit {part.limit:.2g}" + " (what rounding allows)" * part.measured
+        limit = f"limit {part.limit:.2g}"
+        if part.mean_limit:
+            limit += f" by rounding (on average {part.mean_error:.2g}, limit {part.mean_limit:.2g})"
         where = _part_words(part) if len(output.parts) > 1 else ""
         yield (
             "" if number else name,

@@ -25,6 +25,8 @@ def run(job):
         return
     with job.stage("compile"):
         globals().get(name, healthy)(job)
+    if name.endswith("_between"):
+        globals()[name.removesuffix("_between")](job)
     job.ran([np.maximum(next(iter(job.inputs.values())), 0) + (name == "wrong")])
 
 

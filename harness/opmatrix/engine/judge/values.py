@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +16,8 @@ from opmatrix.records.outputs import Cause, OutputCheck, PartCheck
 PLAIN_LIMIT: dict[Precision, float] = {"fp32": 1e-3, "fp16": 2e-2, "int8": 0.1}
 # How many times the measured spread a toolchain may be off, at its worst and on average. In fp32
 # the sums inside an operator round more than its inputs and outputs do.
-_SPREADS: dict[Precision, tuple[float, float]] = {"fp32": (8, 8), "fp16": (2, 2), "int8": (2.5, 2)}
+_AT_WORST: dict[Precision, float] = {"fp32": 8, "fp16": 2, "int8": 2.5}
+_ON_AVERAGE: dict[Precision, float] = {"fp32": 8, "fp16": 1.25, "int8": 2}
 # A part is lost as a whole if its error has this share of its size, or so many values are off.
 _LOST_SIZE = 0.3
 _LOST_SHARE = 0.25
@@ -39,6 +41,11 @@ class Values:
     tolerance: float | None
 
 
+class _Allowance(NamedTuple):
+    largest: float
+    mean: float
+
+
 def check_values(values: Values) -> tuple[OutputCheck, Array]:
     """The check, and for each value the largest difference that is no fault."""
     with np.errstate(all="ignore"):
@@ -56,7 +63,7 @@ def _check_exact(values: Values) -> tuple[OutputCheck, Array]:
         return check, np.zeros(expected.shape)
     error = count / expected.size
     moved = [run != expected for run in values.rounded_runs(values.precision)]
-    allowed = _SPREADS[values.precision][1] * max(map(np.count_nonzero, moved), default=0)
+    allowed = _AT_WORST[values.precision] * max(map(np.count_nonzero, moved), default=0)
     is_lost = error > _LOST_SHARE and count > _FEW_VALUES
     cause: Cause | None = None
     if error > limit and count > allowed:
@@ -132,13 +139,14 @@ def _check_part(
     if values.precision == "fp16" and values.tolerance is None:
         limit = max(limit, FP16_TINY / scale)
 
-    def checked(limit: float, cause: Cause | None = None, measured: bool = False) -> PartCheck:
+    def checked(limit: float, cause: Cause | None = None, mean_limit: float = 0) -> PartCheck:
         return PartCheck(
             span=None if part.mask.all() else span_of(part.mask),
             scale=_digits(scale),
             error=_digits(largest / scale),
             limit=_digits(limit),
-            measured=measured,
+            mean_error=_digits(_mean_size(differences) / scale) if mean_limit else None,
+            mean_limit=_digits(mean_limit) or None,
             cause=cause,
         )
 
@@ -147,14 +155,14 @@ def _check_part(
     spreads = _spreads(values, part, values.precision)
     allowance = _allowance(values, differences, spreads)
     if allowance is None:
-        each_value = _SPREADS[values.precision][0] * np.max(spreads, axis=0, initial=0)
+        each_value = _AT_WORST[values.precision] * np.max(spreads, axis=0, initial=0)
         cause: Cause = "precision" if _overflow_explains(values, part, plain) else "toolchain"
         return checked(limit, cause), np.maximum(limit * scale, each_value)
     if values.tolerance is not None or _is_lost_to_format(
         values, part, differences, spreads, plain
     ):
-        return checked(limit, "precision"), allowance
-    return checked(allowance / scale, measured=True), allowance
+        return checked(limit, "precision"), allowance.largest
+    return checked(allowance.largest / scale, None, allowance.mean / scale), allowance.largest
 
 
 def _spreads(values: Values, part: Part, number_format: NumberFormat) -> list[Array]:
@@ -164,17 +172,18 @@ def _spreads(values: Values, part: Part, number_format: NumberFormat) -> list[Ar
     return [np.where(np.isfinite(each), each, 0) for each in distances]
 
 
-def _allowance(values: Values, differences: Array, spreads: list[Array]) -> float | None:
-    """The largest difference that rounding explains, or None if it doesn't explain these. A near
+def _allowance(values: Values, differences: Array, spreads: list[Array]) -> _Allowance | None:
+    """The differences that rounding explains, or None if it doesn't explain these. A near
     tie moves one value far, so the average must be within the spread as well."""
     if not spreads:
         return None
-    at_worst, on_average = _SPREADS[values.precision]
+    at_worst, on_average = _AT_WORST[values.precision], _ON_AVERAGE[values.precision]
     # A part that is smaller than one step may come out as zero or as one step.
     half_step = _magnitude(values.expected) / 255 if values.precision == "int8" else 0
     largest = at_worst * max(half_step, *(float(each.max()) for each in spreads))
     typical = on_average * max(half_step / 2, *map(_mean_size, spreads))
-    return largest if differences.max() <= largest and _mean_size(differences) <= typical else None
+    is_explained = differences.max() <= largest and _mean_size(differences) <= typical
+    return _Allowance(largest, typical) if is_explained else None
 
 
 def _is_lost_to_format(
@@ -209,9 +218,11 @@ def _overflow_explains(values: Values, part: Part, plain: float) -> bool:
     spoilt = (off > threshold) & ((cast != unbounded) | ~np.isfinite(cast))
     if not spoilt.any():
         return False
+    differences = _distance(values.actual[part.mask], expected)
     if _is_lost(np.where(spoilt, off.clip(max=_magnitude(expected)), 0), expected, plain):
-        return True
-    rest = np.where(spoilt, 0, _distance(values.actual[part.mask], expected))
+        # A toolchain that has most of it right has avoided the overflow.
+        return _is_lost(differences, expected, plain)
+    rest = np.where(spoilt, 0, differences)
     return rest.max() <= threshold or bool(_allowance(values, rest, _spreads(values, part, "fp16")))
 
 

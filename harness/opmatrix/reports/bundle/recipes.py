@@ -24,7 +24,7 @@ class Recipe:
     conda: str = ""
 
 
-def recipe_for(toolchain: Toolchain, name: str, extra: str | None) -> Recipe:
+def recipe_for(toolchain: Toolchain, name: str, extra: str | None = None) -> Recipe:
     version = toolchain.versions[name]
     if version.image:
         return Recipe(image=version.image, python=version.python or "python3")
