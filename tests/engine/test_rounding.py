@@ -167,3 +167,12 @@ def test_the_users_tolerance_is_the_whole_limit(runtime):
     assert (
         verdict_on(runtime, sample, [right * 1.6], "fp16", tolerances=lenient).cause == "toolchain"
     )
+
+
+@pytest.mark.parametrize(("size", "channels"), [(1e-8, 10), (1e-3, 1)])
+def test_dead_channels_are_no_loss(runtime, size, channels):
+    weights = RNG.normal(0, 1, (8, 100)).astype("f4")
+    weights[:, :channels] *= size
+    sample = built(lambda g: g.MatMul(g.input(50, 8), weights))
+    rounded = [on_one_grid(exact(runtime, sample)[0])]
+    assert verdict_on(runtime, sample, rounded, "int8").status == "pass"

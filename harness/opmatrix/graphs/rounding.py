@@ -213,4 +213,6 @@ class _Writer:
         widened = self.node("Mul", self.constant(step), gain)
         steps = self.node("Add", self.node("Div", value, widened), self.constant(0.5))
         whole = self.clipped(self.node("Floor", steps), -float(zero), 255.0 - zero)
+        if self._opset >= 9:  # A divisor may round to zero, and int8 has no NaN to pass on.
+            whole = self.node("Where", self.node("IsNaN", whole), self.constant(0), whole)
         return self.node("Mul", whole, widened)

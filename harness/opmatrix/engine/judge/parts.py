@@ -12,12 +12,15 @@ from opmatrix.records.outputs import Span
 # Fewer values than this are too often small by chance to be a channel with a size of its own.
 _SMALLEST_SLICE = 8
 _MOST_PARTS = 16
+# Training leaves dead channels, which are this much smaller than the rest, or this few.
+_DEAD_SIZE = 1e-5
+_DEAD_SHARE = 0.02
 
 
 @dataclass(frozen=True)
 class Part:
     mask: Array
-    # It is small for this input only, as are the dark rows of a photo, so it can't be lost.
+    # It is small by accident, as the dark rows of a photo or a dead channel are: nothing to lose.
     incidental: bool = False
 
 
@@ -63,11 +66,15 @@ def _by_slices(sizes: Array, mask: Array, saturating: Array) -> list[Part]:
         # A channel that Relu has almost emptied is merely near zero.
         filled = ((held > 0) & ~saturating).sum(others, keepdims=True)
         is_dense = filled >= np.maximum(mask.sum(others, keepdims=True) / 4, _SMALLEST_SLICE)
-        classes = size_classes(np.where(is_dense, largest, largest.max())).clip(max=_MOST_PARTS)
+        is_alive = is_dense & (largest > _DEAD_SIZE * largest.max())
+        classes = size_classes(np.where(is_alive, largest, largest.max())).clip(max=_MOST_PARTS)
         if classes.any():
-            incidental = not _holds_channels(sizes.shape, axis)
-            numbers = range(classes.max() + 1)
-            return [Part(mask & (classes == each), incidental and each > 0) for each in numbers]
+            shares = np.bincount(classes.ravel()) / classes.size
+            is_minor = (shares < _DEAD_SHARE) | (not _holds_channels(sizes.shape, axis))
+            return [
+                Part(mask & (classes == number), incidental=bool(number and is_minor[number]))
+                for number in range(len(shares))
+            ]
     return [Part(mask)]
 
 

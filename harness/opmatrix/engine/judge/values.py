@@ -137,7 +137,7 @@ def _check_part(
     largest = float(differences.max())
     limit = plain if values.tolerance is None else values.tolerance
     if values.precision == "fp16" and values.tolerance is None:
-        limit = max(limit, FP16_TINY / scale)
+        limit = max(limit, min(FP16_TINY / scale, 1))
 
     def checked(limit: float, cause: Cause | None = None, mean_limit: float = 0) -> PartCheck:
         return PartCheck(

@@ -189,6 +189,8 @@ def _differing(
             return replace(verdict, status=status, message=_join(verdict.message, remark))
         elif compare(expectations.outputs or (), expectations, criteria, second).worst:
             message += "; the references also differ from each other"
+    if worst.difference == "values" and not expectations.rounded_runs(criteria.precision):
+        message += "; what rounding allows could not be measured" * (criteria.precision != "fp32")
     named = signature(Status.MISMATCH, "compare", worst.difference)
     return replace(
         verdict,
