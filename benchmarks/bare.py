@@ -15,17 +15,20 @@ class BareJob:
     def __init__(self, model, settings):
         vars(self).update(settings, model=model)
         self.inputs = dict(np.load(Path(model).with_suffix(".npz")))
+        self.vendor_options, self.output_names = {}, []
 
-    def stage(self, name):
+    def outside_stage(self):
         return contextlib.nullcontext()
 
     def refuse(self, message):
         raise RuntimeError(message)
 
-    def ran(self, *_, **__):
+    needs = refuse
+
+    def note(self, *_, **__):
         pass
 
-    compiled = note = ran
+    artifact = compiled = note
 
 
 folder, settings, *models = sys.argv[1:]
@@ -35,4 +38,6 @@ import driver  # noqa: E402
 driver.warm_up()
 for model in models:
     with contextlib.suppress(Exception):
-        driver.run(BareJob(model, json.loads(settings)))
+        job = BareJob(model, json.loads(settings))
+        built = driver.build(job, driver.load(job) if hasattr(driver, "load") else None)
+        driver.execute(job, built, job.inputs)

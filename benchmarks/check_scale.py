@@ -19,9 +19,9 @@ from pathlib import Path
 import psutil
 from rich.console import Console
 
-from opmatrix.diagnose.check import check
 from opmatrix.graphs.files import load_sample, save_sample
 from opmatrix.reports.check import print_diagnosis
+from opmatrix.searches.check.search import check
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.patterns import CRASH, Recorder, case_of, network, open_fake

@@ -19,11 +19,11 @@ from pathlib import Path
 
 import onnx
 
-from opmatrix.diagnose.reduce import count_nodes, reduce
 from opmatrix.engine.evaluator import Evaluator
 from opmatrix.graphs.files import load_sample
 from opmatrix.records.case import Cell, Sample
 from opmatrix.records.result import Status
+from opmatrix.searches.reduce.search import count_nodes, reduce
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.patterns import CRASH, case_of, network, open_fake

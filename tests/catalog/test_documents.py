@@ -12,7 +12,7 @@ from opmatrix.catalog.rules import Rules
 from opmatrix.catalog.settings import read_options
 from opmatrix.catalog.toolchains import find_toolchains
 from opmatrix.graphs.builder import Graph, finish
-from opmatrix.records.case import Column
+from opmatrix.records.column import Column
 from opmatrix.records.errors import BadInput
 
 SETTINGS = (

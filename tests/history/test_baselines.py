@@ -101,7 +101,7 @@ def test_an_update_touches_only_what_was_covered_and_keeps_comments(tmp_path):
     ]
     update(tmp_path, ran)
     assert path.read_text().splitlines() == [
-        *("format 1", "a  crash  s", "# with the vendor", "c  mismatch  # ticket 7"),
+        *("format 2", "a  crash  s", "# with the vendor", "c  mismatch  cpu=[]  # ticket 7"),
         *("d  oom", "e  flaky"),
     ]
     assert [f.case for f in known_faults(tmp_path) if f.column.simulated] == ["f"]
@@ -120,7 +120,7 @@ def test_a_new_version_takes_the_nearest_earlier_baseline_of_its_own_kind(tmp_pa
         ("# note\na crsh", ":2: expected a case and one of"),
         ("a crash\n\na error", ":3: a is listed twice"),
         ("a harness-error", ":1: expected"),
-        ("format 2\nanything", ":1: this is format 2"),
+        ("format 3\nanything", ":1: this is format 3"),
     ],
 )
 def test_a_mistake_names_its_line(text, complaint, tmp_path):
@@ -159,7 +159,7 @@ def test_a_diff_never_takes_silence_for_a_fix():
         return [new.case for _, new in pairs]
 
     assert cases(found.regressed) == ["slower", "silent"]
-    assert (cases(found.fixed), cases(found.changed)) == (["fixed"], ["better"])
+    assert (cases(found.fixed), cases(found.improved)) == (["fixed"], ["better"])
     assert cases(found.not_comparable) == ["lost", "guessed"]
     assert [each.case for each in found.only_old + found.only_new] == ["gone", "added"]
     assert diff([result("a", "crash")], [result("a", "unavailable")]).exit_status == 3

@@ -42,7 +42,7 @@ def test_the_first_line_is_the_verdict(results, headline):
 
 def test_a_missing_shard_comes_before_any_result():
     heading, warning, *_ = summary(result(), whole=True, shard_count=2).split("\n\n")
-    assert heading == "## opmatrix: Incomplete. No faults"
+    assert heading == "## opmatrix: Incomplete. The results hold 1 real verdict"
     assert "shard 2 of 2 is missing" in warning
 
 

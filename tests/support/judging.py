@@ -29,6 +29,8 @@ def plainly(actual, expected, precision):
         output_names=list(map(str, range(len(expected)))),
         outputs=tuple(expected),
         undecided={},
+        calibrated_sizes=None,
+        is_users_data=False,
         origins=[Origins(np.array(0), saturating=np.array(True))] * len(expected),
         is_residue=lambda index: False,
         rounded_runs=lambda number_format: [],

@@ -1,4 +1,4 @@
-"""Drives ONNX Runtime on the CPU, with every graph optimisation on."""
+"""Drives ONNX Runtime on the CPU, by default with every graph optimisation on."""
 
 from typing import Any, Dict
 
@@ -9,14 +9,17 @@ def warm_up() -> Dict[str, str]:
     return {"onnxruntime": onnxruntime.__version__}
 
 
-def run(job: Any) -> None:
+def build(job: Any, loaded: None) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
+    level = job.vendor_options.get("graph_optimization_level", "ORT_ENABLE_ALL")
+    options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, level)
     options.intra_op_num_threads = 1
-    with job.stage("compile"):
-        session = onnxruntime.InferenceSession(job.model, options, ["CPUExecutionProvider"])
-    with job.stage("run"):
-        outputs = session.run(None, job.inputs)
-    job.ran(outputs)
+    disabled = job.vendor_options.get("disabled_optimizers")
+    providers = ["CPUExecutionProvider"]
+    return onnxruntime.InferenceSession(job.model, options, providers, disabled_optimizers=disabled)
+
+
+def execute(job: Any, session: Any, inputs: Dict[str, Any]) -> Any:
+    return session.run(None, inputs)

@@ -1,6 +1,8 @@
-"""Reads rknn-toolkit2's verbose log: its refusals, its passes and its placement table."""
+"""Reads rknn-toolkit2's verbose log: its refusals, its passes, and its table of layers."""
 
 import re
+from collections import Counter
+from typing import Any
 
 import onnx
 
@@ -27,6 +29,10 @@ _ROW = re.compile(
     r"^D RKNN: \[[\d:.]+\] \d+ +(?P<operator>\w+) +\w+ +(?P<device>NPU|CPU|GPU) (?P<rest>.*)",
     re.MULTILINE,
 )
+# Of the memory, of the NPU, and the larger of the two.
+_CYCLES = re.compile(r" \d+/\d+/(\d+) ")
+_MEMORY = re.compile(r"Total (Internal|Weight) Memory Size: ([\d.]+(?:e\+\d+)?)KB")
+_EXCUSE = re.compile(r"cpu|support|limit", re.IGNORECASE)
 # These only hand data over or relabel it, so it costs nothing that they are on the CPU.
 _NO_WORK = {"InputOperator", "OutputOperator", "Reshape"}
 # What the compiler puts around a node to suit the NPU, under that node's name.
@@ -57,8 +63,8 @@ def read(seen: Observation, model: onnx.ModelProto) -> Reading:
         refusal=f"{refusal} (in {place})" if place else refusal,
         unsupported=unsupported,
         stage=stage,
-        cpu_nodes=_cpu_nodes(seen.log, model),
         compiler_pass=_open_pass(seen.log),
+        **_placement(seen.log, model),
     )
 
 
@@ -98,27 +104,62 @@ def _open_pass(log: str) -> str | None:
     return re.sub(r"^rknn::|^N4rknn\d+(.+)E$", r"\1", running[-1]) if running else None
 
 
-def _cpu_nodes(log: str, model: onnx.ModelProto) -> tuple[CpuNode, ...]:
-    table = log.rpartition("Network Layer Information Table")[2]
-    rows = [
-        r for r in _ROW.finditer(table) if r["device"] != "NPU" and r["operator"] not in _NO_WORK
-    ]
+def _rows(log: str) -> "list[re.Match[str]]":
+    return list(_ROW.finditer(log.rpartition("Network Layer Information Table")[2]))
+
+
+def _is_fallback(row: "re.Match[str]") -> bool:
+    return row["device"] != "NPU" and row["operator"] not in _NO_WORK
+
+
+def on_cpu(log: str, operators: "list[str]") -> "set[str]":
+    """For a bundle's script."""
+    return {row["operator"] for row in _rows(log) if _is_fallback(row)}
+
+
+def _placement(log: str, model: onnx.ModelProto) -> dict[str, Any]:
+    """The fields of a reading that come from the table of layers."""
+    rows = _rows(log)
     owners = _owners(model) if rows else {}
-    nodes = []
+    cpu_nodes, reshapes, cycles = [], [], Counter[str]()
     for row in rows:
-        full_name = re.search(r" [A-Za-z]\w*:(.*)", row["rest"])
-        name = full_name[1].strip() if full_name else row["operator"]
-        # The compiler adds suffixes, so the longest start that the model knows is the source.
-        starts = (
-            name[:end] for end in range(len(name), 0, -1) if not name[end : end + 1].isalnum()
-        )
-        owner = next((owners[start] for start in starts if start in owners), None)
-        if owner is None:
-            nodes.append(CpuNode(name, row["operator"]))
-        else:
-            added = row["operator"] in _GLUE and row["operator"] != owner.op_type
-            nodes.append(CpuNode(node_label(owner), row["operator"], added))
-    return tuple(nodes)
+        operator, (name, owner) = row["operator"], _source(row, owners)
+        label = node_label(owner) if owner else name
+        if counted := _CYCLES.search(row["rest"]):
+            cycles[label if owner else f"{name} of the compiler's own"] += int(counted[1])
+        if _is_fallback(row):
+            added = bool(owner and operator in _GLUE and operator != owner.op_type)
+            cpu_nodes.append(CpuNode(label, operator, added, _reason(log, operator)))
+        elif row["device"] != "NPU" and operator == "Reshape":
+            reshapes.append(label)
+    # Some versions count no cycles for some chips, and print a table of zeros.
+    estimates = {"cycles": cycles.total()} if cycles.total() else {}
+    if sizes := dict(_MEMORY.findall(log)):
+        estimates["memory_bytes"] = round(sum(map(float, sizes.values())) * 1024)
+    return {
+        "cpu_nodes": tuple(cpu_nodes),
+        "cpu_reshapes": tuple(dict.fromkeys(reshapes)),
+        "node_cycles": dict(cycles),
+        "estimates": estimates,
+    }
+
+
+def _source(
+    row: re.Match[str], owners: dict[str, onnx.NodeProto]
+) -> tuple[str, onnx.NodeProto | None]:
+    """The compiler's name for a layer, and the user's node that it comes from."""
+    full_name = re.search(r" [A-Za-z]\w*:(.*)", row["rest"])
+    name = full_name[1].strip() if full_name else row["operator"]
+    # The compiler adds suffixes, so the longest start that the model knows is the source.
+    starts = (name[:end] for end in range(len(name), 0, -1) if not name[end : end + 1].isalnum())
+    return name, next((owners[start] for start in starts if start in owners), None)
+
+
+def _reason(log: str, operator: str) -> str:
+    """A warning names the operator and not the node, so it speaks for all of that kind."""
+    called = "Deconv" if operator == "ConvTranspose" else operator
+    warnings = re.findall(rf"^[WE] RKNN: (?:\[[\d:.]+\] )?({called}\b.*)", log, re.MULTILINE)
+    return "; ".join(list(dict.fromkeys(w.strip() for w in warnings if _EXCUSE.search(w)))[:3])
 
 
 def _owners(model: onnx.ModelProto) -> dict[str, onnx.NodeProto]:

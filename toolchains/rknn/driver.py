@@ -1,118 +1,63 @@
 """Drives rknn-toolkit2: load, build, export, then the host simulator."""
 
-import contextlib
-import functools
-import importlib.util
-import platform
-import sys
-import types
 from typing import Any, Dict, List, Tuple
 
-import numpy as np
+import driver_data
+import driver_startup
 
-# Imported during each build; doing it once here makes a cell several times quicker.
-_LATE_IMPORTS = (
-    "onnxruntime",
-    "pkg_resources",
-    "multiprocessing.reduction",
-    "multiprocessing.synchronize",
-    "multiprocessing.util",
-    "queue",
-    "encodings.cp437",
-)
-# The cell that is running, which the placeholder must tell.
-_jobs: List[Any] = []
-
-
-class _Placeholder(types.ModuleType):
-    """Stands in for torch, which the toolkit imports and seldom calls for ONNX."""
-
-    def __getattr__(self, name: str) -> Any:
-        if _jobs and not name.startswith("__"):
-            _jobs[0].needs("torch")
-        raise AttributeError(name)
-
-
-class _NoGrad(contextlib.ContextDecorator):
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, *_: object) -> None:
-        pass
-
-
-def _stand_in_for_torch() -> None:
-    torch, layers = _Placeholder("torch"), _Placeholder("torch.nn")
-    vars(layers).update(Module=type("Module", (), {}))
-    vars(torch).update(Tensor=type("Tensor", (), {}), no_grad=_NoGrad, nn=layers)
-    sys.modules.update({"torch": torch, "torch.nn": layers})
+EMULATED = True
+BUILD_OPTIONS = ("auto_hybrid", "rknn_batch_size")
+# With these the built model takes other inputs than the ONNX file does, or lacks its weights.
+NOT_SIMULATED = ("dynamic_input", "inputs_yuv_fmt", "remove_weight", "rknn_batch_size")
+# The toolkit's object, and the names of the inputs that it takes.
+Loaded = Tuple[Any, List[str]]
 
 
 def warm_up() -> Dict[str, str]:
-    libraries = ["numpy", "onnx", "onnxruntime"]
-    if importlib.util.find_spec("torch"):
-        libraries.append("torch")
-        importlib.import_module("torch")  # First, as it brings the newer C++ runtime.
-    else:
-        _stand_in_for_torch()
-    importlib.import_module("rknn.api")
-    for name in _LATE_IMPORTS:
-        with contextlib.suppress(ImportError):
-            importlib.import_module(name)
-    sys.modules["onnx"].defs.has("Relu")  # Fills its table of operators, as each cell else would.
-    # Each RKNN() asks this, which starts the program `file`.
-    vars(platform)["architecture"] = functools.lru_cache(maxsize=None)(platform.architecture)
-    platform.architecture()
-    return {name: importlib.import_module(name).__version__ for name in libraries}
+    return driver_startup.import_toolkit()
 
 
-def run(job: Any) -> None:
+def require(job: Any, call: str, status: Any) -> None:
+    if status != 0:
+        job.refuse(f"{call} returned {status}")
+
+
+def load(job: Any) -> Loaded:
     from rknn.api import RKNN
 
-    def expect_zero(call: str, status: Any) -> None:
-        if status != 0:
-            job.refuse(f"{call} returned {status}")
+    driver_startup.jobs.append(job)
+    rknn = RKNN(verbose=True)
+    options = {key: value for key, value in job.vendor_options.items() if key not in BUILD_OPTIONS}
+    try:
+        require(job, "config", rknn.config(target_platform=job.target, **options) or 0)
+    except ValueError as error:
+        if options:
+            job.reject_options(str(error).strip().splitlines()[-1])
+        raise
+    require(job, "load_onnx", rknn.load_onnx(job.model))
+    return rknn, driver_data.kept_inputs(job, rknn)
 
-    _jobs.append(job)
-    with job.stage("load"):
-        rknn = RKNN(verbose=True)
-        expect_zero("config", rknn.config(target_platform=job.target) or 0)
-        expect_zero("load_onnx", rknn.load_onnx(job.model))
+
+def build(job: Any, loaded: Loaded) -> Loaded:
+    rknn, names = loaded
     quantize = job.precision == "int8"
-    dataset = _write_dataset(job, _kept_names(job, rknn)[0]) if quantize else None
-    with job.stage("compile"):
-        expect_zero("build", rknn.build(do_quantization=quantize, dataset=dataset))
-        expect_zero("export_rknn", rknn.export_rknn("model.rknn"))
-    input_names, output_names = _kept_names(job, rknn)
-    # load_onnx has turned float64 into float32, and the simulator takes only that.
-    arrays = [job.inputs[name] for name in input_names]
-    inputs = [a.astype(np.float32) if a.dtype == np.float64 else a for a in arrays]
-    with job.stage("run"):
-        expect_zero("init_runtime", rknn.init_runtime())
-        outputs = rknn.inference(inputs, data_format=["nchw"] * len(inputs))
-        if outputs is None:
-            job.refuse("inference returned None")
-    is_named = len(outputs) == len(output_names)
-    job.ran(dict(zip(output_names, outputs)) if is_named else outputs, emulated=True)
+    with job.outside_stage():
+        dataset = driver_data.write_dataset(job, rknn, names) if quantize else None
+    options = {key: value for key, value in job.vendor_options.items() if key in BUILD_OPTIONS}
+    require(job, "build", rknn.build(do_quantization=quantize, dataset=dataset, **options))
+    require(job, "export_rknn", rknn.export_rknn("model.rknn"))
+    job.artifact("model.rknn")
+    if any(job.vendor_options.get(key) for key in NOT_SIMULATED):
+        job.compiled()
+    return loaded
 
 
-def _kept_names(job: Any, rknn: Any) -> Tuple[List[str], List[str]]:
-    """Of the inputs and the outputs. The toolkit drops an input whose values nothing reads, and an
-    output that is constant, an input, or a copy of another. Only its own graph says which."""
-    graph = getattr(getattr(rknn.rknn_base, "ir", None), "graph", None)
-    inputs = [value.name for value in getattr(graph, "input", ())]
-    outputs = [value.name for value in getattr(graph, "output", ())]
-    return (
-        inputs if graph and set(inputs) <= set(job.inputs) else list(job.inputs),
-        outputs if graph and set(outputs) <= set(job.output_names) else job.output_names,
-    )
-
-
-def _write_dataset(job: Any, names: List[str]) -> str:
-    with open("dataset.txt", "w") as dataset:
-        for row, sample in enumerate(job.calibration()):
-            paths = [f"calibration-{row}-{column}.npy" for column in range(len(names))]
-            for path, name in zip(paths, names):
-                np.save(path, sample[name])
-            dataset.write(" ".join(paths) + "\n")
-    return "dataset.txt"
+def execute(job: Any, built: Loaded, inputs: Dict[str, Any]) -> Any:
+    rknn, names = built
+    if inputs is job.inputs:  # With no target, this starts the host simulator.
+        require(job, "init_runtime", rknn.init_runtime())
+    fed = driver_data.as_fed(job, names, inputs)
+    outputs = rknn.inference(fed, data_format=["nchw"] * len(fed))
+    if outputs is None:
+        job.refuse("inference returned None")
+    return driver_data.by_name(job, rknn, outputs)

@@ -1,7 +1,7 @@
 """Drives TensorRT-RTX: parse, then build an engine ahead of time, which needs no GPU."""
 
 import ctypes
-from typing import Any, Dict, List
+from typing import Any, Dict, List, Tuple
 
 _NUMPY_NAMES = {"FLOAT": "float32", "HALF": "float16", "BF16": "bfloat16", "BOOL": "bool"}
 _NUMPY_NAMES.update({name: name.lower() for name in ("INT8", "UINT8", "INT32", "INT64")})
@@ -33,7 +33,21 @@ def _pin_shape_inputs(job: Any, builder: Any, network: Any, config: Any) -> None
         config.add_optimization_profile(profile)
 
 
-def run(job: Any) -> None:
+def _set_options(job: Any, config: Any) -> None:
+    import tensorrt_rtx as trt
+
+    options = job.vendor_options
+    for key, apply in (("flags", config.set_flag), ("clear_flags", config.clear_flag)):
+        for name in options.get(key, ()):
+            if not hasattr(trt.BuilderFlag, name):
+                job.reject_options(f"BuilderFlag has only {', '.join(trt.BuilderFlag.__members__)}")
+            apply(getattr(trt.BuilderFlag, name))
+    if "builder_optimization_level" in options:
+        config.builder_optimization_level = options["builder_optimization_level"]
+
+
+def _start(job: Any) -> Tuple[Any, ...]:
+    """The builder and what it makes. Their logger comes last, and must outlive them."""
     import tensorrt_rtx as trt
 
     job.note(cuda=_has_cuda_driver())
@@ -55,14 +69,30 @@ def run(job: Any) -> None:
     config.num_compute_capabilities = 1
     if not config.set_compute_capability(getattr(trt.ComputeCapability, job.target.upper()), 0):
         job.unavailable(f"this version doesn't build for {job.target}")
+    _set_options(job, config)
     del errors[:]
+    return builder, network, config, parser, logger
 
-    with job.stage("load"):
-        if not parser.parse_from_file(job.model):
-            job.refuse(parser.get_error(0).desc() if parser.num_errors else "the parser failed")
-    _pin_shape_inputs(job, builder, network, config)
-    with job.stage("compile"):
-        if builder.build_serialized_network(network, config) is None:
-            job.refuse("the builder returned no engine")
+
+def load(job: Any) -> Tuple[Any, ...]:
+    with job.outside_stage():
+        objects = _start(job)
+    parser = objects[3]
+    if not parser.parse_from_file(job.model):
+        job.refuse(parser.get_error(0).desc() if parser.num_errors else "the parser failed")
+    return objects
+
+
+def build(job: Any, objects: Tuple[Any, ...]) -> Tuple[Any, ...]:
+    builder, network, config = objects[:3]
+    with job.outside_stage():
+        _pin_shape_inputs(job, builder, network, config)
+    engine = builder.build_serialized_network(network, config)
+    if engine is None:
+        job.refuse("the builder returned no engine")
+    with open("model.engine", "wb") as file:
+        file.write(engine)
+    job.artifact("model.engine")
     outputs = [network.get_output(index) for index in range(network.num_outputs)]
     job.compiled([(list(each.shape), _NUMPY_NAMES.get(each.dtype.name)) for each in outputs])
+    return objects

@@ -1,7 +1,7 @@
 """Parses, builds and runs a model with TensorRT 7 to 10. Each API is chosen by what is there."""
 
 import os
-from typing import TYPE_CHECKING, Any, Dict, List
+from typing import TYPE_CHECKING, Any, Dict, List, Tuple
 
 import driver_cuda
 import driver_execute
@@ -35,31 +35,46 @@ def warm_up() -> Dict[str, str]:
     }
 
 
-def run(job: "Job") -> None:
-    # Not a logger of our own: 7.x can't subclass it, and standard error survives a crash.
-    logger = _keep(trt.Logger(trt.Logger.WARNING))
+def load(job: "Job") -> Tuple[Any, ...]:
+    with job.outside_stage():
+        # Not a logger of our own: 7.x can't subclass it, and standard error survives a crash.
+        logger = _keep(trt.Logger(trt.Logger.WARNING))
+        try:
+            memory = driver_cuda.Memory()
+            builder = _keep(trt.Builder(logger))
+        except (OSError, RuntimeError, TypeError) as error:
+            job.unavailable(
+                f"CUDA did not start; check that the driver suits this TensorRT: {error}"
+            )
+        # The parser builds InstanceNormalization and others from NVIDIA's plugins.
+        trt.init_libnvinfer_plugins(logger, "")
+        config = _configure(job, builder)
+    return builder, _parse(job, builder, logger), config, logger, memory
+
+
+def build(job: "Job", loaded: Tuple[Any, ...]) -> Tuple[Any, Any]:
+    builder, network, config, logger, memory = loaded
+    _fix_shape_inputs(job, builder, network, config)
+    return _build(job, builder, network, config, logger), memory
+
+
+def execute(job: "Job", built: Tuple[Any, Any], inputs: Dict[str, Any]) -> List[Any]:
+    engine, memory = built
+    job.inputs = inputs
     try:
-        memory = driver_cuda.Memory()
-        builder = _keep(trt.Builder(logger))
-    except (OSError, RuntimeError, TypeError) as error:
-        job.unavailable(f"CUDA did not start; check that the driver suits this TensorRT: {error}")
-    # The parser builds InstanceNormalization and others from NVIDIA's plugins.
-    trt.init_libnvinfer_plugins(logger, "")
-    config = _configure(job, builder)
-    with job.stage("load"):
-        network = _parse(job, builder, logger)
-    with job.stage("compile"):
-        _fix_shape_inputs(job, builder, network, config)
-        engine = _build(job, builder, network, config, logger)
-    try:
-        with job.stage("run"):
-            context = _keep(engine.create_execution_context())
-            if context is None:
-                job.refuse("no execution context was made")
-            outputs = driver_execute.execute(job, engine, context, memory)
+        context = _keep(engine.create_execution_context())
+        if context is None:
+            job.refuse("no execution context was made")
+        outputs = driver_execute.execute(job, engine, context, memory)
     except driver_cuda.DeviceFull as error:
         job.unavailable(f"{error}: free some, or use a larger GPU")
-    job.ran([_widen(outputs[name], job.prepared[name]) for name in job.output_names])
+    return [_widen(outputs[name], job.prepared[name]) for name in job.output_names]
+
+
+def save(job: "Job", built: Tuple[Any, Any]) -> str:
+    with open("model.engine", "wb") as file:
+        file.write(built[0].serialize())
+    return "model.engine"
 
 
 def _keep(made: Any) -> Any:
@@ -79,7 +94,19 @@ def _configure(job: "Job", builder: Any) -> Any:
         if not hasattr(trt.BuilderFlag, "FP16"):
             job.unavailable("this TensorRT has no fp16 switch: use fp32 on a model of fp16 types")
         config.set_flag(trt.BuilderFlag.FP16)
+    _set_options(job, config)
     return config
+
+
+def _set_options(job: "Job", config: Any) -> None:
+    options = job.vendor_options
+    for key, apply in (("flags", config.set_flag), ("clear_flags", config.clear_flag)):
+        for name in options.get(key, ()):
+            if not hasattr(trt.BuilderFlag, name):
+                job.reject_options(f"BuilderFlag has only {', '.join(trt.BuilderFlag.__members__)}")
+            apply(getattr(trt.BuilderFlag, name))
+    if "builder_optimization_level" in options:
+        config.builder_optimization_level = options["builder_optimization_level"]
 
 
 def _parse(job: "Job", builder: Any, logger: Any) -> Any:

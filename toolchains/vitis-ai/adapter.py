@@ -60,7 +60,11 @@ def read(seen: Observation, model: onnx.ModelProto) -> Reading:
             _record(details.setdefault(tool, {}), label, part, model)
             # A Reshape that only our rebuild needs is not the user's to answer for.
             if "CPU" in part.device and not OUR_HELPER.search(part.name):
-                on_cpu[label] = CpuNode(label, part.kind if node is None else node.op_type)
+                on_cpu[label] = CpuNode(
+                    label,
+                    part.kind if node is None else node.op_type,
+                    reason=_in_users_names(" ".join(part.notes), model),
+                )
     if "not_inspected" in seen.notes:
         details["not_inspected"] = seen.notes["not_inspected"]
     refusal = _refusal(seen)
@@ -70,6 +74,18 @@ def read(seen: Observation, model: onnx.ModelProto) -> Reading:
         cpu_nodes=tuple(on_cpu.values()),
         details=details,
     )
+
+
+def on_cpu(log: str, operators: "list[str]") -> "set[str]":
+    """For a bundle's script, whose log holds the driver's notes."""
+    parts = [(name, kind) for name, kind, device, _ in INSPECTED.findall(log) if "CPU" in device]
+    parts += re.findall(r"\['([^']*)', '([^']*)', '(?:CPU)?'\]", log)
+    found = set()
+    for name, kind in parts:
+        node = OUR_LAYER.search(name)
+        if not (PLUMBING.fullmatch(kind) or OUR_HELPER.search(name)):
+            found.add(operators[int(node.group(1))] if node else kind)
+    return found
 
 
 def _inspected(seen: Observation) -> Iterator[Placed]:

@@ -5,7 +5,6 @@ import json
 import os
 import re
 import shutil
-import signal
 import subprocess
 import sys
 import uuid
@@ -30,35 +29,40 @@ def warm_up() -> Dict[str, str]:
     return {"TensorFlow": tf.__version__}
 
 
-def run(job: "Job") -> None:
-    try:
-        # Not in `warm_up`: importing them starts TensorFlow's threads, which a fork would lose.
-        from tensorflow_model_optimization.quantization.keras import vitis_inspect, vitis_quantize
-    except ImportError as error:
-        job.unavailable(f"{error}: use the Python of vitis-ai-tensorflow2, in 2.5 or later")
-    target, arch = _target(job)
-    # Outside every stage, and run once, so that what fails in plain Keras is ours.
-    model = driver_keras.build(job.prepared)
-    model(driver_keras.feed(job.prepared, [job.inputs]))
-    calibration = driver_keras.feed(job.prepared, job.calibration())
-    batch = len(job.inputs[job.prepared["inputs"][0]["name"]])
-    try:
-        inspector = vitis_inspect.VitisInspector(target=target)
-    except Exception as error:
-        job.unavailable(f"this Vitis AI does not take the target {target}: {error}")
+def load(job: "Job") -> str:
+    with job.outside_stage():
+        try:
+            # Not in `warm_up`: importing it starts TensorFlow's threads, which a fork would lose.
+            from tensorflow_model_optimization.quantization.keras import vitis_inspect
+        except ImportError as error:
+            job.unavailable(f"{error}: use the Python of vitis-ai-tensorflow2, in 2.5 or later")
+        target, arch = _target(job)
+        # Run once, so that what fails in plain Keras is ours.
+        model = driver_keras.build(job.prepared)
+        model(driver_keras.feed(job.prepared, [job.inputs]))
+        try:
+            inspector = vitis_inspect.VitisInspector(target=target)
+        except Exception as error:
+            job.unavailable(f"this Vitis AI does not take the target {target}: {error}")
+    _inspect(job, inspector, model)
+    return arch
 
-    with job.stage("load"):
-        _inspect(job, inspector, model)
-    # The inspector may have changed the first model.
-    model = driver_keras.build(job.prepared)
-    with job.stage("compile"):
-        # With no target: given one, the quantizer of 2.5 repeats the inspector's mistakes.
-        quantizer = vitis_quantize.VitisQuantizer(model, quantize_strategy="pof2s")
-        quantized = quantizer.quantize_model(calib_dataset=calibration, calib_batch_size=batch)
-        quantized.save("quantized.h5")
-        xmodel = _compile(job, arch)
-    listing = subprocess.check_output([sys.executable, driver_xmodel.__file__, xmodel])
+
+def build(job: "Job", arch: str) -> None:
+    from tensorflow_model_optimization.quantization.keras import vitis_quantize
+
+    with job.outside_stage():
+        model = driver_keras.build(job.prepared)  # The inspector may have changed the first.
+        calibration = driver_keras.feed(job.prepared, job.calibration())
+        batch = len(job.inputs[job.prepared["inputs"][0]["name"]])
+    # With no target: given one, the quantizer of 2.5 repeats the inspector's mistakes.
+    quantizer = vitis_quantize.VitisQuantizer(model, quantize_strategy="pof2s")
+    quantizer.quantize_model(calib_dataset=calibration, calib_batch_size=batch).save("quantized.h5")
+    xmodel = _compile(job, arch)
+    with job.outside_stage():
+        listing = subprocess.check_output([sys.executable, driver_xmodel.__file__, xmodel])
     job.note(operators=json.loads(listing.decode().splitlines()[-1]))
+    job.artifact(xmodel)
     job.compiled()
 
 
@@ -103,17 +107,12 @@ def _compile(job: "Job", arch: str) -> str:
     # The compiler keeps a file of this name in /tmp, which other cells may share.
     net = f"net{uuid.uuid4().int}"
     command = [COMPILER, "--model", "quantized.h5", "--arch", arch]
-    sys.stdout.flush()
     try:
-        status = subprocess.call([*command, "--output_dir", "compiled", "--net_name", net])
+        status = job.exec([*command, "--output_dir", "compiled", "--net_name", net])
     finally:
         with contextlib.suppress(OSError):
             os.remove(f"/tmp/{net}_org.xmodel")
     xmodel = os.path.join("compiled", f"{net}.xmodel")
-    if status == -signal.SIGKILL:
-        job.fail(f"{COMPILER} was killed from outside, perhaps for want of memory")
-    if status < 0:
-        job.refuse(f"{COMPILER} was killed by {signal.Signals(-status).name}")
     if status or not os.path.isfile(xmodel):
         job.refuse(f"{COMPILER} ended with status {status}" if status else "no xmodel was written")
     return xmodel

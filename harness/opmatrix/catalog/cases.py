@@ -3,17 +3,19 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from opmatrix.catalog.families import WHOLE_SUITE, Family, describe_error
 from opmatrix.catalog.home import builtin_folder
+from opmatrix.catalog.model_settings import file_case
 from opmatrix.catalog.modules import import_file
+from opmatrix.catalog.options import ModelSettings
 from opmatrix.records.case import Case, Sample, slug
 from opmatrix.records.errors import BadInput, Unavailable
 
 DEFAULT_SUITE = "smoke"
 NODE_SUITE = "onnx-node"
+_NO_FLAGS = ModelSettings()
 
 
 def case_files(paths: Sequence[Path]) -> list[Path]:
@@ -69,12 +71,6 @@ def find_families(paths: Sequence[Path] = ()) -> dict[str, Family]:
     return found
 
 
-def _load_file(path: Path) -> Sample:
-    from opmatrix.graphs.files import load_sample
-
-    return load_sample(path)
-
-
 def _cases_of(family: Family) -> list[Case]:
     try:
         return family.cases()
@@ -83,15 +79,14 @@ def _cases_of(family: Family) -> list[Case]:
         raise BadInput(f"family {family.name} can't list its cases: {where}") from None
 
 
-def _collect(paths: Sequence[Path], wanted: Callable[[Family], bool]) -> list[Case]:
+def _collect(
+    paths: Sequence[Path], wanted: Callable[[Family], bool], flags: ModelSettings
+) -> list[Case]:
     """The files, and the cases of the wanted families: listing the others would take time."""
     families = filter(wanted, find_families(paths).values())
     cases = [case for family in families for case in _cases_of(family)]
-    cases += [
-        Case(file.stem, partial(_load_file, file), family=file.stem, path=file)
-        for file in case_files(paths)
-        if file.suffix != ".py"
-    ]
+    models = [file for file in case_files(paths) if file.suffix != ".py"]
+    cases += [file_case(model, flags, is_alone=False) for model in models]
     by_slug: dict[str, Case] = {}
     for case in cases:
         if (other := by_slug.setdefault(slug(case.name), case)) is not case:
@@ -105,14 +100,18 @@ def _node_cases() -> list[Case]:
     return node_cases()
 
 
-def find_cases(paths: Sequence[Path] = (), suite: str | None = None) -> list[Case]:
+def find_cases(
+    paths: Sequence[Path] = (), suite: str | None = None, flags: ModelSettings = _NO_FLAGS
+) -> list[Case]:
     """With no suite: all that the paths hold, or with no paths the default suite."""
     if suite == NODE_SUITE and not paths:
         return _node_cases()
     name = suite or (WHOLE_SUITE if paths else DEFAULT_SUITE)
     if name == WHOLE_SUITE:
-        return _collect(paths, lambda _: True)
-    cases = _collect(paths, lambda family: any(sweep.suite == name for sweep in family.sweeps))
+        return _collect(paths, lambda _: True, flags)
+    cases = _collect(
+        paths, lambda family: any(sweep.suite == name for sweep in family.sweeps), flags
+    )
     if chosen := [case for case in cases if name in case.suites]:
         return chosen
     known = {sweep.suite for family in find_families(paths).values() for sweep in family.sweeps}
@@ -122,9 +121,11 @@ def find_cases(paths: Sequence[Path] = (), suite: str | None = None) -> list[Cas
     )
 
 
-def find_case(name: str, paths: Sequence[Path] = ()) -> Case | None:
+def find_case(
+    name: str, paths: Sequence[Path] = (), flags: ModelSettings = _NO_FLAGS
+) -> Case | None:
     """The case of this name, or of this cell id, in whichever suite it is."""
-    cases = _collect(paths, lambda family: name.startswith(f"{family.name}."))
+    cases = _collect(paths, lambda family: name.startswith(f"{family.name}."), flags)
     if not paths and name.startswith("test_"):
         cases += _node_cases()
     named = [case for case in cases if f"{name}-".startswith(f"{slug(case.name)}-")]
@@ -132,11 +133,13 @@ def find_case(name: str, paths: Sequence[Path] = ()) -> Case | None:
 
 
 def cases_named(
-    names: Sequence[tuple[str, str]], paths: Sequence[Path], node_tests: bool
+    names: Sequence[tuple[str, str]], paths: Sequence[Path], node_tests: bool, flags: ModelSettings
 ) -> list[Case]:
     """The cases that another process chose, from the names of their families and their own."""
     families = {family for family, _ in names}
-    found = _node_cases() if node_tests else _collect(paths, lambda each: each.name in families)
+    found = (
+        _node_cases() if node_tests else _collect(paths, lambda each: each.name in families, flags)
+    )
     by_name = {case.name: case for case in found}
 
     def absent() -> Sample:

@@ -1,5 +1,7 @@
 """Reads the files that people write by hand, so that a mistake names its file, line and key."""
 
+import difflib
+import json
 import re
 import tomllib
 from pathlib import Path
@@ -15,7 +17,9 @@ FORMAT = 1
 
 def read_text(path: Path) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig")
+        content = path.read_bytes()
+        # Windows editors and shells write a byte order mark, or UTF-16.
+        return "\n".join(re.split(r"\r\n?|\n", content.decode(json.detect_encoding(content))))
     except UnicodeDecodeError as error:
         line = error.object[: error.start].count(b"\n") + 1
         raise BadInput(f"{path}:{line}: this is not UTF-8 text; save the file as UTF-8") from None
@@ -48,7 +52,12 @@ def convert(path: Path, data: Any, kind: type[T], *table: str) -> T:
         problem, _, place = str(error).partition(" - at `$")
         keys = [*table, *_keys(data, kind, place)]
         if unknown := re.search(r"unknown field `(.*)`", problem):
-            keys, problem = [*keys, unknown[1]], "unknown key"
+            fields = getattr(kind, "__struct_fields__", ()) if len(keys) == len(table) else ()
+            nearest = difflib.get_close_matches(unknown[1], fields, n=1)
+            keys, problem = (
+                [*keys, unknown[1]],
+                "unknown key" + "".join(f"; is it {n}?" for n in nearest),
+            )
         raise mistake(path, keys, problem) from None
 
 

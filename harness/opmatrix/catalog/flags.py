@@ -4,6 +4,8 @@ import re
 from argparse import ArgumentTypeError
 from typing import Any
 
+_PYTHON_WORDS = {"True": "true", "False": "false"}
+
 
 def memory_size(text: str) -> int:
     """Bytes of "512M", "8G" or "1.5GiB". A bare number is megabytes."""
@@ -24,6 +26,40 @@ def seconds(text: str) -> float:
     return float(text)
 
 
+def shape(text: str) -> tuple[str, tuple[int, ...]]:
+    name, _, sizes = text.rpartition("=")
+    if not name or not re.fullmatch(r"\d{1,12}( ?[xX×,] ?\d{1,12})*", sizes.strip()):
+        raise ArgumentTypeError(f"{text!r} is not NAME=SIZES, such as input=1x3x300x300")
+    return name, tuple(map(int, re.findall(r"\d+", sizes)))
+
+
+def option(text: str) -> tuple[str, Any]:
+    import json
+    import tomllib
+
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not (key and equals):
+        raise ArgumentTypeError(f"{text!r} is not KEY=VALUE, such as optimization_level=2")
+    try:
+        (parsed,) = tomllib.loads(f"value = {_PYTHON_WORDS.get(value, value)}").values()
+        json.dumps(parsed, allow_nan=False)
+    except (ValueError, TypeError):
+        # A shell takes the quotes off a word.
+        if not re.fullmatch(r"\w[\w.-]*", value):
+            raise ArgumentTypeError(
+                f"{value!r} is no TOML value; quote it for the shell, as in '{key}=[\"a\"]'"
+            ) from None
+        parsed = value
+    return key, parsed
+
+
+def numbers(text: str) -> tuple[float, ...]:
+    try:
+        return tuple(map(float, text.strip("[]() ").split(",")))
+    except ValueError:
+        raise ArgumentTypeError(f"{text!r} is not one number, or several with commas") from None
+
+
 def tolerance(text: str) -> tuple[str, float]:
     """The output's name, or nothing for all, and its limit."""
     output, _, limit = text.rpartition("=")
@@ -33,10 +69,10 @@ def tolerance(text: str) -> tuple[str, float]:
 
 
 def shard(text: str) -> tuple[int, int]:
-    numbers = re.fullmatch(r"(\d+)/(\d+)", text)
-    if not numbers or not 1 <= int(numbers[1]) <= int(numbers[2]):
+    parts = re.fullmatch(r"(\d+)/(\d+)", text)
+    if not parts or not 1 <= int(parts[1]) <= int(parts[2]):
         raise ArgumentTypeError(f"{text!r} is not I/N with I from 1 to N, such as 2/8")
-    return int(numbers[1]), int(numbers[2])
+    return int(parts[1]), int(parts[2])
 
 
 def _many(metavar: str, help: str, **more: Any) -> dict[str, Any]:
@@ -61,11 +97,31 @@ MATRIX_FLAGS: dict[str, dict[str, Any]] = {
     "no-simulate": _switch("what can't really run is unavailable, not simulated"),
     "timeout": {"type": seconds, "metavar": "SECONDS", "help": "for one cell (default: 120)"},
     "memory": {"type": memory_size, "metavar": "SIZE", "help": "for one cell (default: 8G)"},
+    "option": _many("KEY=VALUE", "a vendor's option, with a TOML value; repeatable", type=option),
+    "artifacts": {"metavar": "DIR", "help": "keep each compiled file there"},
+    "no-cache": _switch("neither read nor write cached results"),
+    "toolchain-dir": _many("DIR", "a toolchain folder of your own, or a folder of them"),
+}
+
+# What MODEL.toml can say too.
+MODEL_FLAGS: dict[str, dict[str, Any]] = {
+    "shape": _many("NAME=1x3x300x300", "sizes for an input's open dimensions", type=shape),
+    "inputs": {
+        "metavar": "PATH",
+        "help": "a .npz, .npy or image, or a folder or .txt list of them, all of which are judged "
+        "(default: MODEL's .npz, or seeded values)",
+    },
+    "calibration": {"metavar": "PATH", "help": "the same, for int8 (default: the inputs)"},
+    "mean": {"type": numbers, "metavar": "M[,M,M]", "help": "taken off each pixel (default: 0)"},
+    "std": {"type": numbers, "metavar": "S[,S,S]", "help": "then divides it (default: 255)"},
+    "channels": {"choices": ["rgb", "bgr"], "help": "their order in the input (default: rgb)"},
+    "resize": {
+        "choices": ["stretch", "letterbox", "crop"],
+        "help": "how an image gets the input's size (default: stretch)",
+    },
     "tolerance": _many(
         "[OUTPUT=]LIMIT", "your own limit on the error of one output or all", type=tolerance
     ),
-    "no-cache": _switch("neither read nor write cached results"),
-    "toolchain-dir": _many("DIR", "a toolchain folder of your own, or a folder of them"),
 }
 
 RUN_FLAGS: dict[str, dict[str, Any]] = {

@@ -1,12 +1,13 @@
 """`toolchain.toml`: what a toolchain folder says about its vendor."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 
 from opmatrix.catalog.documents import FORMAT, convert, mistake, read_toml
-from opmatrix.records.case import Precision, slug
+from opmatrix.records.case import slug
+from opmatrix.records.column import Precision
 
 MANIFEST = "toolchain.toml"
 
@@ -51,6 +52,29 @@ class Extra(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     conda_lock: str | None = None
 
 
+class VendorOption(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    type: Literal["boolean", "integer", "number", "text", "texts", "list", "table"]
+    choices: tuple[Any, ...] = ()
+    # The first version that has it.
+    since: str | None = None
+
+
+class Converter(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The environment in which `driver_convert.py` runs, apart from the vendor's."""
+
+    lock: str | None = None
+    python: str | None = None
+
+
+class Tuning(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """What `fix` may try against a loss of precision in int8."""
+
+    # Sets of options, the cheapest first.
+    candidates: tuple[dict[str, Any], ...] = ()
+    # The option that takes the names of tensors to keep in higher precision.
+    precise_tensors: str | None = None
+
+
 class Manifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     format: int = FORMAT
     title: str
@@ -70,6 +94,11 @@ class Manifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=
     # Patterns of the user's variables that steer the toolchain, beside those with its name in them.
     reads_variables: tuple[str, ...] = ()
     extras: dict[str, Extra] = {}
+    options: dict[str, VendorOption] = {}
+    tuning: Tuning = Tuning()
+    converter: Converter | None = None
+    # False where a process that has imported the toolchain can't be forked. Each cell imports it.
+    safe_to_fork: bool = True
     # Shown by `opmatrix toolchains` and in bundles.
     note: str = ""
 
@@ -111,5 +140,10 @@ def read_manifest(folder: Path) -> Manifest:
         for key, file in (("lock", extra.lock), ("conda_lock", extra.conda_lock)):
             if file and not (folder / file).is_file():
                 raise mistake(path, ["extras", name, key], f"no such file: {file}")
+    if (converter := manifest.converter) and not (
+        (folder / "driver_convert.py").is_file()
+        and (converter.python or (folder / (converter.lock or "")).is_file())
+    ):
+        raise mistake(path, ["converter"], "it needs driver_convert.py, and a lock or a python")
     targets = locate_files(path, ["targets"], manifest.targets)
     return msgspec.structs.replace(manifest, targets=targets)

@@ -1,11 +1,11 @@
 """Forms the columns of the matrix from what the user asked for."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import get_args
+from itertools import product
 
 from opmatrix.catalog.options import Options
 from opmatrix.catalog.toolchains import Toolchain, split_choice
-from opmatrix.records.case import Column, Precision
+from opmatrix.records.column import ID_ENDING, Column
 from opmatrix.records.errors import BadInput
 
 CanRun = Callable[[Toolchain, str], bool]
@@ -88,6 +88,10 @@ def named_versions(
     """As "toolchain@version", those of the columns that `-t` or the settings ask for."""
     choices = (split_choice(choice, toolchains) for choice in options.toolchains)
     asked = {(toolchain.name, version) for toolchain, version in choices}
+    # Of all a toolchain's versions, one that lacks an option was not asked for.
+    columns = [
+        c for c in columns if (c.toolchain, c.version) in asked or not (c.obstacle and c.options)
+    ]
     named = (c for c in columns if asked & {(c.toolchain, None), (c.toolchain, c.version)})
     return tuple(dict.fromkeys(f"{column.toolchain}@{column.version}" for column in named))
 
@@ -101,16 +105,15 @@ def column_seen_on(place: str, toolchains: dict[str, Toolchain]) -> Column:
     return Column(toolchain.name, version, target, toolchain.targets[target].precisions[0])
 
 
-def parse_cell_id(
-    cell_id: str, toolchains: dict[str, Toolchain]
-) -> tuple[str, str, str, str, Precision] | None:
-    """The case's slug, toolchain, version, target and precision. Any of them may hold dashes."""
+def parse_cell_id(cell_id: str, toolchains: dict[str, Toolchain]) -> tuple[str, Column, str] | None:
+    """The case's slug, the column with no options, and the id's tag for its options, if any."""
+    if not (ending := ID_ENDING.search(cell_id)):
+        return None
     for name, toolchain in toolchains.items():
-        for version in toolchain.versions:
-            for target in toolchain.targets:
-                for precision in get_args(Precision):
-                    tail = f"-{name}-{version}-{target}-{precision}"
-                    fits = precision in toolchain.targets[target].precisions
-                    if cell_id.endswith(tail) and fits and toolchain.has_target(version, target):
-                        return cell_id.removesuffix(tail), name, version, target, precision
+        for version, target in product(toolchain.versions, toolchain.targets):
+            for precision in toolchain.targets[target].precisions:
+                column, tag = Column(name, version, target, precision), ending["tag"] or ""
+                # Any part of an id may hold dashes, so it can't be split.
+                if cell_id.endswith(f"-{column.id}{tag}") and toolchain.has_target(version, target):
+                    return cell_id.removesuffix(f"-{column.id}{tag}"), column, tag
     return None

@@ -1,11 +1,32 @@
 """What every command that evaluates cells can be told."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
 from opmatrix.catalog.manifests import Target
-from opmatrix.records.case import Precision
+from opmatrix.records.column import Precision
+
+
+class ModelSettings(msgspec.Struct, frozen=True, kw_only=True):
+    """What the flags or a MODEL.toml say about a model's data. None stands for the default."""
+
+    shapes: dict[str, tuple[int, ...]] = {}
+    inputs: str | None = None
+    calibration: str | None = None
+    mean: tuple[float, ...] | None = None
+    std: tuple[float, ...] | None = None
+    channels: Literal["rgb", "bgr"] | None = None
+    resize: Literal["stretch", "letterbox", "crop"] | None = None
+    # By output name, and under "" the one for all others.
+    tolerances: dict[str, float] = {}
+    # By toolchain. Only a file has them: those of the flags are `Options.vendor_options`.
+    options: dict[str, dict[str, Any]] = {}
+
+    @property
+    def needs_a_file(self) -> bool:
+        """Whether it says anything that a family's case, with inputs of its own, can't take."""
+        return msgspec.structs.replace(self, tolerances={}) != ModelSettings()
 
 
 class Options(msgspec.Struct, frozen=True, kw_only=True):
@@ -19,9 +40,12 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     # For one cell: seconds, and bytes.
     timeout: Annotated[float, msgspec.Meta(gt=0)] = 120.0
     memory: int = 8 << 30
-    # The user's own limits by output name, and under "" the one for all others.
-    tolerances: dict[str, float] = {}
+    model: ModelSettings = ModelSettings()
+    vendor_options: dict[str, Any] = {}
+    # By the name of a cost, the share by which it may grow before `diff` calls that a regression.
+    cost_limits: dict[str, float] = {}
     # Absolute paths.
+    artifacts: str | None = None
     toolchain_dirs: tuple[str, ...] = ()
     baseline: str | None = None
     # The user's own targets, by toolchain and then name.

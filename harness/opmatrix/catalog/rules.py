@@ -15,7 +15,7 @@ from jinja2.sandbox import SandboxedEnvironment
 from opmatrix.catalog.documents import FORMAT, convert, mistake, read_toml
 from opmatrix.catalog.toolchains import Toolchain
 from opmatrix.graphs.nodes import TensorType, attributes, opset_of, tensor_types
-from opmatrix.records.case import Column
+from opmatrix.records.column import Column
 
 Text = Annotated[str, msgspec.Meta(min_length=1)]
 Names = Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]

@@ -1,5 +1,6 @@
 """`opmatrix.toml` or `[tool.opmatrix]`, and the flags that override it."""
 
+import re
 from argparse import ArgumentTypeError
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,8 +11,11 @@ import msgspec
 from opmatrix.catalog.documents import FORMAT, convert, mistake, read_toml
 from opmatrix.catalog.flags import memory_size
 from opmatrix.catalog.manifests import Target, locate_files
-from opmatrix.catalog.options import Options
-from opmatrix.records.case import Precision
+from opmatrix.catalog.options import ModelSettings, Options
+from opmatrix.records.column import Column, Precision
+from opmatrix.records.costs import COST_NAMES
+
+_PLAIN_MODEL_FLAGS = ("inputs", "calibration", "mean", "std", "channels", "resize")
 
 
 class _Settings(msgspec.Struct, forbid_unknown_fields=True):
@@ -26,6 +30,7 @@ class _Settings(msgspec.Struct, forbid_unknown_fields=True):
     baseline: str | None = None
     toolchain_dirs: tuple[str, ...] = ()
     target: dict[str, dict[str, Target]] = {}
+    cost_limits: dict[str, str] = {}
 
 
 def _find(start: Path) -> tuple[Path, Any, list[str]] | None:
@@ -49,8 +54,15 @@ def _read(path: Path, data: Any, table: list[str]) -> dict[str, Any]:
     except ArgumentTypeError as error:
         raise mistake(path, [*table, "memory"], str(error)) from None
 
+    for name, limit in settings.cost_limits.items():
+        percent = re.fullmatch(r"\s*\+?(\d+(?:\.\d+)?)\s*%\s*", limit)
+        if name not in COST_NAMES or not percent:
+            problem = f'give one of {", ".join(COST_NAMES)} a limit such as "5%"'
+            raise mistake(path, [*table, "cost_limits", name], problem)
+        values["cost_limits"] = values["cost_limits"] | {name: float(percent[1]) / 100}
+
     def beside(name: str) -> str:
-        return str(path.parent / Path(name).expanduser())
+        return str(path.parent / Path(name.replace("\\", "/")).expanduser())
 
     values["baseline"] = settings.baseline and beside(settings.baseline)
     values["toolchain_dirs"] = tuple(map(beside, settings.toolchain_dirs))
@@ -71,9 +83,15 @@ def read_options(flags: Mapping[str, Any], start: Path) -> Options:
     for name in ("executor", "no_simulate", "no_cache", "timeout", "memory"):
         if flags.get(name):
             values[name] = flags[name]
-    values["tolerances"] = dict(flags.get("tolerance") or ())
-    if flags.get("baseline"):
-        values["baseline"] = str(start / flags["baseline"])
+    for name in ("baseline", "artifacts"):
+        if flags.get(name):
+            values[name] = str(start / flags[name])
+    values["vendor_options"] = dict(flags.get("option") or ())
+    values["model"] = ModelSettings(
+        shapes=dict(flags.get("shape") or ()),
+        tolerances=dict(flags.get("tolerance") or ()),
+        **{name: flags[name] for name in _PLAIN_MODEL_FLAGS if flags.get(name)},
+    )
     given = tuple(str(start / folder) for folder in flags.get("toolchain_dir") or ())
     values["toolchain_dirs"] = values.get("toolchain_dirs", ()) + given
     return Options(**values)
@@ -87,8 +105,27 @@ def repeat_flags(options: Options) -> list[str]:
         flags += ["--timeout", f"{options.timeout:g}"]
     if options.memory != usual.memory:
         flags += ["--memory", f"{options.memory >> 20}M"]
-    for output, limit in options.tolerances.items():
-        flags.append(f"--tolerance={output}={limit!r}" if output else f"--tolerance={limit!r}")
     for folder in options.toolchain_dirs:
         flags += ["--toolchain-dir", folder]
     return flags
+
+
+def model_flags(settings: ModelSettings) -> list[str]:
+    """The flags that give a model these settings again."""
+    flags = []
+    for name, sizes in settings.shapes.items():
+        flags += ["--shape", f"{name}={'x'.join(map(str, sizes))}"]
+    for name in _PLAIN_MODEL_FLAGS:
+        if isinstance(value := getattr(settings, name), tuple):
+            flags.append(f"--{name}={','.join(f'{number:g}' for number in value)}")
+        elif value:
+            flags += [f"--{name}", value]
+    for output, limit in settings.tolerances.items():
+        flags.append(f"--tolerance={output}={limit!r}" if output else f"--tolerance={limit!r}")
+    return flags
+
+
+def option_flags(column: Column, options: Options) -> list[str]:
+    """Those of the column's options that came from flags, and not from a MODEL.toml."""
+    given = {key: value for key, value in column.options.items() if key in options.vendor_options}
+    return [word for text in column.with_options(given).option_texts for word in ("--option", text)]

@@ -1,11 +1,13 @@
-"""Finds toolchain folders: the built-in ones and the user's, which load the same way."""
+"""Finds toolchain folders: built in, from other packages and the user's. All load the same way."""
 
 import hashlib
 import os
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from importlib.metadata import entry_points
+from importlib.util import find_spec
 from itertools import dropwhile, zip_longest
 from pathlib import Path
 from types import ModuleType
@@ -18,6 +20,8 @@ from opmatrix.catalog.options import Options
 from opmatrix.records.case import slug
 from opmatrix.records.errors import BadInput
 
+ENTRY_POINTS = "opmatrix.toolchains"
+CONVERTER = "converter"
 # What marks a virtual environment, and the results of a run.
 _FOREIGN_FOLDERS = ("pyvenv.cfg", "run.json")
 
@@ -55,6 +59,10 @@ class Toolchain:
     # The manifest's and the user's own. Versions go from oldest to newest.
     versions: dict[str, Version]
     targets: dict[str, Target]
+    # The module of the folder that a worker runs.
+    driver: str = "driver"
+    # It came with opmatrix or with another package, and is not a folder that the user named.
+    is_installed: bool = False
 
     @property
     def driver_files(self) -> list[Path]:
@@ -73,6 +81,14 @@ class Toolchain:
             ]
             found += [Path(parent, name) for name in names if not name.startswith(".")]
         return sorted(filter(Path.is_file, found))
+
+    @cached_property
+    def converter(self) -> "Toolchain | None":
+        """The converter's environment, as a toolchain with one version."""
+        if (source := self.manifest.converter) is None:
+            return None
+        versions = {CONVERTER: Version(lock=source.lock, python=source.python)}
+        return replace(self, versions=versions, driver="driver_convert")
 
     @property
     def limits(self) -> Path:
@@ -138,10 +154,31 @@ def _folders(place: Path) -> list[Path]:
     return sorted(folder.resolve() for folder in found)
 
 
+@cache
+def _from_packages() -> dict[str, Path]:
+    """An entry point names a package that is a toolchain folder. It is found, not imported."""
+    folders = {}
+    for entry in entry_points(group=ENTRY_POINTS):
+        try:
+            places = getattr(find_spec(entry.module), "submodule_search_locations", None) or ()
+        except ImportError:
+            places = ()
+        found = [Path(place) for place in places if Path(place, MANIFEST).is_file()]
+        if not found:
+            raise BadInput(
+                f"the toolchain {entry.name} of the package {entry.dist and entry.dist.name} names "
+                f"{entry.module}, which is no folder with a {MANIFEST}; mend or uninstall it"
+            )
+        folders[entry.name] = found[0].resolve()
+    return folders
+
+
 def find_toolchains(options: Options) -> dict[str, Toolchain]:
     """A user's folder takes the place of a built-in one of the same name."""
-    places = [builtin_folder("toolchains"), *map(Path, options.toolchain_dirs)]
-    folders = {folder.name: folder for place in places for folder in _folders(place)}
+    installed = {each.name: each for each in _folders(builtin_folder("toolchains"))}
+    installed |= _from_packages()
+    own = {each.name: each for place in options.toolchain_dirs for each in _folders(Path(place))}
+    folders = installed | own
     if unknown := sorted(options.added_targets.keys() - folders.keys()):
         raise BadInput(f"the settings add a target to {unknown[0]}, which is no toolchain")
     toolchains = {}
@@ -152,7 +189,9 @@ def find_toolchains(options: Options) -> dict[str, Toolchain]:
         versions = manifest.versions | added_versions(name)
         ordered = {each: versions[each] for each in sorted(versions, key=version_order)}
         targets = manifest.targets | options.added_targets.get(name, {})
-        toolchains[name] = Toolchain(name, folder, manifest, ordered, targets)
+        toolchains[name] = Toolchain(
+            name, folder, manifest, ordered, targets, is_installed=name not in own
+        )
     return toolchains
 
 

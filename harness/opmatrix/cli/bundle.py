@@ -7,7 +7,7 @@ from opmatrix.catalog.cases import find_case
 from opmatrix.catalog.matrix import parse_cell_id
 from opmatrix.cli.common import (
     add_matrix_options,
-    add_model_options,
+    add_model_argument,
     emit_json,
     load_case,
     open_evaluator,
@@ -16,16 +16,18 @@ from opmatrix.cli.common import (
     tell,
 )
 from opmatrix.cli.searching import show_progress, tell_choice
-from opmatrix.diagnose.choice import choose_fault
+from opmatrix.engine.columns import column_of_id
 from opmatrix.engine.evaluator import Evaluator
-from opmatrix.records.case import Case, Column, slug
+from opmatrix.records.case import Case, slug
+from opmatrix.records.column import Column
 from opmatrix.records.errors import BadInput, Exit
-from opmatrix.reports.bundle import BundleOutcome, NoEvidence, write_bundle
-from opmatrix.reports.digest import status_words
+from opmatrix.records.words import status_words
+from opmatrix.searches.bundle import BundleOutcome, NoEvidence, write_bundle
+from opmatrix.searches.shared.choice import choose_fault
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_model_options(parser)
+    add_model_argument(parser)
     parser.epilog = "In place of MODEL, a cell's id names a case and its column at once."
     parser.add_argument(
         "-o", "--output", type=Path, required=True, metavar="REPORT.zip", help="the zip to write"
@@ -71,14 +73,17 @@ def _subject(args: argparse.Namespace, evaluator: Evaluator) -> tuple[Case, list
     if cell is None:
         if not (Path(name).exists() or name.endswith(".onnx")):
             raise BadInput(f"{name} is neither a file nor a cell's id")
-        return load_case(args), evaluator.columns()
-    if args.shape or args.inputs:
-        raise BadInput("--shape and --inputs go with a model's file, and not with a cell's id")
-    case = find_case(name, [args.cases] if args.cases else [])
+        model = load_case(args.model, evaluator)
+        return model, evaluator.columns(model)
+    flags = evaluator.options.model
+    case = find_case(name, [args.cases] if args.cases else [], flags)
     if case is None or slug(case.name) != cell[0]:
         where = f"in {args.cases}" if args.cases else "among the built-in cases; give --cases PATH"
         raise BadInput(f"there is no case {cell[0]} {where}")
-    return case, [evaluator.column(*cell[1:])]
+    if flags.needs_a_file and not (case.path and case.path.suffix != ".py"):
+        raise BadInput("--shape and --inputs go with a model's file, and not with a cell's id")
+    case = case.with_sample(case.load(), is_candidate=False)
+    return case, [column_of_id(case, *cell[1:], evaluator.toolchains, evaluator.options)]
 
 
 def _show(args: argparse.Namespace, outcome: BundleOutcome) -> None:

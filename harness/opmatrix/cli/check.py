@@ -4,9 +4,10 @@ import argparse
 import shlex
 
 from opmatrix.catalog.options import Options
+from opmatrix.catalog.settings import model_flags
 from opmatrix.cli.common import (
     add_matrix_options,
-    add_model_options,
+    add_model_argument,
     emit_json,
     load_case,
     matrix_flags,
@@ -15,15 +16,15 @@ from opmatrix.cli.common import (
     out,
 )
 from opmatrix.cli.searching import show_progress
-from opmatrix.diagnose.check import Diagnosis, check
-from opmatrix.diagnose.choice import most_telling
-from opmatrix.diagnose.locate import needs_search
 from opmatrix.history.baselines import known_faults
 from opmatrix.reports.check import as_json, print_diagnosis
+from opmatrix.searches.check.search import Diagnosis, check
+from opmatrix.searches.shared.choice import most_telling
+from opmatrix.searches.shared.locate import needs_search
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_model_options(parser)
+    add_model_argument(parser)
     parser.add_argument(
         "--no-locate", action="store_true", help="skip the search for the nodes at fault"
     )
@@ -31,9 +32,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    options, case = options_from(args), load_case(args)
+    options = options_from(args)
     known = list(known_faults())
     with open_evaluator(options) as evaluator, show_progress() as progress:
+        case = load_case(args.model, evaluator)
         diagnosis = check(
             evaluator,
             case,
@@ -61,10 +63,7 @@ def _next_commands(args: argparse.Namespace, options: Options, diagnosis: Diagno
     if not faults:
         return []
     fault = most_telling(faults)
-    model = [str(args.model)]
-    for name, sizes in args.shape or ():
-        model += ["--shape", f"{name}={'x'.join(map(str, sizes))}"]
-    model += ["--inputs", str(args.inputs)] if args.inputs else []
+    model = [str(args.model), *model_flags(options.model)]
     steps = [("reduce", "small.onnx")] * needs_search(fault) + [("fix", "fixed.onnx")]
     return [
         shlex.join(

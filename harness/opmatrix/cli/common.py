@@ -1,18 +1,19 @@
 """The options and the output that commands share."""
 
 import argparse
-import re
 import sys
 from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
 
-from opmatrix.catalog.flags import MATRIX_FLAGS
+from opmatrix.catalog.flags import MATRIX_FLAGS, MODEL_FLAGS
+from opmatrix.catalog.model_settings import check_case_options, file_case
 from opmatrix.catalog.options import Options
-from opmatrix.catalog.settings import read_options, repeat_flags
+from opmatrix.catalog.settings import option_flags, read_options, repeat_flags
 from opmatrix.engine.evaluator import Evaluator
-from opmatrix.records.case import Case, Column
+from opmatrix.records.case import Case
+from opmatrix.records.column import Column
 from opmatrix.records.result import SCHEMA, Result
 from opmatrix.reports.console import PlainConsole
 
@@ -29,7 +30,10 @@ def add_json_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON document, and no more")
 
 
-def add_matrix_options(parser: argparse.ArgumentParser) -> None:
+def add_matrix_options(parser: argparse.ArgumentParser, with_data: bool = True) -> None:
+    data = parser.add_argument_group("a model's data, which MODEL.toml can hold too")
+    for name, keywords in MODEL_FLAGS.items() if with_data else ():
+        data.add_argument(f"--{name}", **keywords)
     group = parser.add_argument_group("where and how cells run")
     for name, keywords in MATRIX_FLAGS.items():
         group.add_argument(*["-t"] * (name == "toolchain"), f"--{name}", **keywords)
@@ -44,37 +48,17 @@ def open_evaluator(options: Options) -> Evaluator:
     return Evaluator(options, tell)
 
 
-def _shape(text: str) -> tuple[str, tuple[int, ...]]:
-    name, _, sizes = text.rpartition("=")
-    if not name or not re.fullmatch(r"\d{1,12}([x×,]\d{1,12})*", sizes):
-        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=SIZES, such as input=1x3x300x300")
-    return name, tuple(map(int, re.findall(r"\d+", sizes)))
-
-
-def add_model_options(parser: argparse.ArgumentParser) -> None:
+def add_model_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL", help="an .onnx file")
-    parser.add_argument(
-        "--shape",
-        type=_shape,
-        action="append",
-        metavar="NAME=1x3x300x300",
-        help="the shape of an input that has open dimensions; repeatable",
-    )
-    parser.add_argument(
-        "--inputs",
-        type=Path,
-        metavar="FILE",
-        help="a .npz by input name, or a .npy (default: MODEL's .npz, or seeded values)",
-    )
 
 
-def load_case(args: argparse.Namespace) -> Case:
-    from opmatrix.graphs.files import load_sample
-
-    sample = load_sample(args.model, dict(args.shape or ()), args.inputs)
+def load_case(model: Path, evaluator: Evaluator) -> Case:
+    case = file_case(model, evaluator.options.model)
+    check_case_options(case, evaluator.toolchains)
+    sample = case.load()
     for notice in sample.notices:
         tell(f"Notice: {notice}")
-    return Case.of(args.model.stem, sample, args.model)
+    return case.with_sample(sample, is_candidate=False)
 
 
 def matrix_flags(column: Column, options: Options) -> list[str]:
@@ -84,7 +68,7 @@ def matrix_flags(column: Column, options: Options) -> list[str]:
         flags += ["--target", column.target]
     if options.precisions:
         flags += ["--precision", column.precision]
-    return flags + repeat_flags(options)
+    return flags + option_flags(column, options) + repeat_flags(options)
 
 
 def emit_json(results: Iterable[Result], **more: object) -> None:

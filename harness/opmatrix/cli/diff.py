@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from opmatrix.cli.common import add_json_option, emit_json, out, tell
+from opmatrix.cli.common import add_json_option, emit_json, options_from, out, tell
 from opmatrix.history.diff import diff, of_version
 from opmatrix.history.runs import read_run
 from opmatrix.records.errors import BadInput, Exit
@@ -30,14 +30,17 @@ def _read(path: Path) -> Run:
 
 
 def main(args: argparse.Namespace) -> int:
+    limits = options_from(args).cost_limits
     if args.run:
         before = after = _read(args.run)
         if args.old.partition("@")[0] != args.new.partition("@")[0]:
             raise BadInput("compare two versions of one toolchain")
-        found = diff(of_version(before.results, args.old), of_version(after.results, args.new))
+        found = diff(
+            of_version(before.results, args.old), of_version(after.results, args.new), limits
+        )
     else:
         before, after = _read(Path(args.old)), _read(Path(args.new))
-        found = diff(before.results, after.results)
+        found = diff(before.results, after.results, limits)
     if args.json:
         changes = {
             kind: [{"old": old, "new": new} for old, new in getattr(found, kind)]
@@ -46,6 +49,16 @@ def main(args: argparse.Namespace) -> int:
         emit_json(
             [new for _, new in found.regressed],
             **changes,
+            costs=[
+                {
+                    "id": each.new.id,
+                    "cost": each.cost,
+                    "old": each.old.costs.known[each.cost],
+                    "new": each.new.costs.known[each.cost],
+                    "past_limit": each.is_past_limit,
+                }
+                for each in found.costs
+            ],
             same=len(found.same),
             only_old=[result.id for result in found.only_old],
             only_new=[result.id for result in found.only_new],

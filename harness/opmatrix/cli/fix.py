@@ -5,7 +5,7 @@ from pathlib import Path
 
 from opmatrix.cli.common import (
     add_matrix_options,
-    add_model_options,
+    add_model_argument,
     emit_json,
     load_case,
     open_evaluator,
@@ -14,15 +14,15 @@ from opmatrix.cli.common import (
 )
 from opmatrix.cli.output import check_output, write_output
 from opmatrix.cli.searching import show_progress
-from opmatrix.diagnose.choice import choose_fault
-from opmatrix.diagnose.fix import fix
-from opmatrix.diagnose.fix_checks import works
 from opmatrix.records.errors import Exit
 from opmatrix.reports.fix import as_json, repair_lines
+from opmatrix.searches.fix.checks import works
+from opmatrix.searches.fix.search import fix
+from opmatrix.searches.shared.choice import choose_fault
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_model_options(parser)
+    add_model_argument(parser)
     parser.add_argument(
         "-o", "--output", type=Path, required=True, metavar="FIXED.onnx", help="the file to write"
     )
@@ -30,10 +30,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    options, case = options_from(args), load_case(args)
-    check_output(args, case.load())
+    options = options_from(args)
     with open_evaluator(options) as evaluator, show_progress() as progress:
-        columns = evaluator.columns()
+        case = load_case(args.model, evaluator)
+        check_output(args, case.load())
+        columns = evaluator.columns(case)
         column, result = choose_fault(evaluator, case, columns, None, progress)
         repair = fix(evaluator, case, column, result, progress)
 

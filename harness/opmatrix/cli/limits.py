@@ -2,6 +2,7 @@
 
 import argparse
 import difflib
+from functools import partial
 from pathlib import Path
 
 from opmatrix.catalog.cases import find_families
@@ -15,10 +16,10 @@ from opmatrix.cli.common import (
     tell,
 )
 from opmatrix.cli.searching import show_progress
-from opmatrix.diagnose.limits import Finding, find_limits, read_question
 from opmatrix.records.errors import BadInput, Exit
 from opmatrix.records.result import Status
 from opmatrix.reports.limits import as_json, heading, print_finding
+from opmatrix.searches.limits.question import find_limits, read_question
 
 PLOT_FORMATS = (".png", ".svg", ".pdf")
 
@@ -45,15 +46,16 @@ def main(args: argparse.Namespace) -> int:
     if args.plot and not args.plot.parent.is_dir():
         raise BadInput(f"--plot {args.plot}: there is no folder {args.plot.parent}")
 
-    findings: list[Finding] = []
-    with open_evaluator(options_from(args)) as evaluator:
-        for column in evaluator.columns():
-            with show_progress() as progress:
-                findings.append(find_limits(evaluator, question, column, progress))
-            if not args.json:
-                if len(findings) == 1:
-                    out.print(heading(question), soft_wrap=True)
-                print_finding(out, question, findings[-1])
+    options = options_from(args)
+    if options.model.needs_a_file:
+        raise BadInput("a family makes its own inputs; set its sizes with PARAM=VALUE")
+    with open_evaluator(options) as evaluator, show_progress() as progress:
+        search = partial(find_limits, evaluator, question, progress=progress)
+        findings = evaluator.in_parallel(search, evaluator.columns())
+    if not args.json:
+        out.print(heading(question), soft_wrap=True)
+        for finding in findings:
+            print_finding(out, question, finding)
     results = [result for finding in findings for result in finding.results.values()]
     if args.json:
         emit_json(results, **as_json(question, findings))

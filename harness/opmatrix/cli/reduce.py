@@ -6,7 +6,7 @@ from pathlib import Path
 
 from opmatrix.cli.common import (
     add_matrix_options,
-    add_model_options,
+    add_model_argument,
     emit_json,
     load_case,
     matrix_flags,
@@ -17,14 +17,14 @@ from opmatrix.cli.common import (
 )
 from opmatrix.cli.output import check_output, write_output
 from opmatrix.cli.searching import show_progress, tell_choice
-from opmatrix.diagnose.choice import choose_fault
-from opmatrix.diagnose.reduce import NotReduced, Reduction, check_keep, count_nodes, reduce
 from opmatrix.records.errors import Exit, HarnessError, Unavailable
 from opmatrix.reports.check import reduction_lines
+from opmatrix.searches.reduce.search import NotReduced, Reduction, check_keep, count_nodes, reduce
+from opmatrix.searches.shared.choice import choose_fault
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_model_options(parser)
+    add_model_argument(parser)
     parser.add_argument(
         "-o", "--output", type=Path, required=True, metavar="SMALL.onnx", help="the file to write"
     )
@@ -44,10 +44,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     check_keep(args.keep)
-    options, case = options_from(args), load_case(args)
-    check_output(args, case.load())
+    options = options_from(args)
     with open_evaluator(options) as evaluator, show_progress() as progress:
-        columns = evaluator.columns()
+        case = load_case(args.model, evaluator)
+        check_output(args, case.load())
+        columns = evaluator.columns(case)
         column, first = choose_fault(evaluator, case, columns, args.keep, progress)
         tell_choice(columns, first)
         try:

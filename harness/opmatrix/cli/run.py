@@ -88,7 +88,7 @@ def main(args: argparse.Namespace) -> int:
     elif pytest_status == _PYTEST_INTERRUPTED:
         return Exit.INTERRUPTED
     elif args.bundles:
-        from opmatrix.reports.bundle import write_new_bundles
+        from opmatrix.searches.bundle import write_new_bundles
 
         cases = {cell.case.name: cell.case for cell in plan.cells}
         with open_evaluator(plan.request.options) as evaluator:

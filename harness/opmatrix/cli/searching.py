@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from rich.text import Text
 
 from opmatrix.cli.common import err, tell
-from opmatrix.records.case import Column
+from opmatrix.records.column import Column
 from opmatrix.records.result import Result
 from opmatrix.reports.console import printable
 
@@ -35,7 +35,6 @@ def show_progress() -> Iterator[Callable[[str], None]]:
 def tell_choice(columns: Sequence[Column], chosen: Result) -> None:
     if len(columns) > 1 and chosen.status.is_fault:
         tell(
-            f"Of {len(columns)} columns, taking {chosen.column.id}: the newest {chosen.toolchain} "
-            "with a fault. "
+            f"Of {len(columns)} columns, taking {chosen.column.id}: the newest with a fault. "
             "Choose another with -t, --target and --precision."
         )

@@ -18,13 +18,16 @@ from opmatrix.cli.common import (
     tell,
 )
 from opmatrix.engine.columns import choose_executor
+from opmatrix.engine.survey import survey
 from opmatrix.executors import environments, images, registering
 from opmatrix.executors.choice import prepare
-from opmatrix.records.case import Executor, slug
+from opmatrix.records.case import slug
+from opmatrix.records.column import Executor
 from opmatrix.records.errors import BadInput, Exit, Unavailable
 from opmatrix.records.result import Status
-from opmatrix.reports.digest import status_words
-from opmatrix.reports.toolchains import print_surveys, survey
+from opmatrix.records.words import status_words
+from opmatrix.reports.console import one_line
+from opmatrix.reports.toolchains import print_surveys
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,14 +37,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="list",
         choices=list(_ACTIONS),
         help="install: build environments or pull images now; remove: delete them; add: register "
-        "your own version; doctor: try each with a known good model",
+        "your own version; doctor: try each with a known good model; conform: check that "
+        "a toolchain folder keeps the contract",
     )
     parser.add_argument("names", nargs="*", metavar="NAME[@VERSION]", help="the same as -t")
     adding = parser.add_argument_group("for add")
     adding.add_argument("--wheel", type=Path, metavar="FILE", help="the vendor's wheel")
     adding.add_argument("--python", metavar="PATH", help="an interpreter that has the toolchain")
     adding.add_argument("--image", metavar="NAME", help="a Docker image that has it")
-    add_matrix_options(parser)
+    add_matrix_options(parser, with_data=False)
 
 
 def main(args: argparse.Namespace) -> int:
@@ -138,7 +142,7 @@ def _add(args: argparse.Namespace, options: Options) -> int:
 
 
 def _doctor(args: argparse.Namespace, options: Options) -> int:
-    from opmatrix.diagnose.doctor import try_known_good
+    from opmatrix.searches.conformance import try_known_good
 
     results = []
     with open_evaluator(msgspec.structs.replace(options, no_simulate=True)) as evaluator:
@@ -155,4 +159,32 @@ def _doctor(args: argparse.Namespace, options: Options) -> int:
     return Exit.FAULT if any(status.is_fault for status in statuses) else Exit.OK
 
 
-_ACTIONS = {"list": _list, "install": _install, "remove": _remove, "add": _add, "doctor": _doctor}
+def _conform(args: argparse.Namespace, options: Options) -> int:
+    from opmatrix.searches.conformance import check_column, check_folder
+
+    with open_evaluator(msgspec.structs.replace(options, no_simulate=True)) as evaluator:
+        columns = evaluator.columns()
+        names = dict.fromkeys(column.toolchain for column in columns)
+        outcomes = [each for name in names for each in check_folder(evaluator.toolchains[name])]
+        outcomes += [each for column in columns for each in check_column(evaluator, column)]
+    if args.json:
+        emit_json([], checks=outcomes)
+    for each in () if args.json else outcomes:
+        word = "not tried" if each.skipped else "FAILED" if each.problem else "ok"
+        out.print(one_line(f"{word}: {each.subject}: {each.check}"), soft_wrap=True)
+        if each.problem:
+            out.print(f"  {one_line(each.problem)}", soft_wrap=True)
+    if any(each.problem and not each.skipped for each in outcomes):
+        return Exit.FAULT
+    ran = any(each.subject not in names and not each.skipped for each in outcomes)
+    return Exit.OK if ran else Exit.NO_VERDICT
+
+
+_ACTIONS = {
+    "conform": _conform,
+    "list": _list,
+    "install": _install,
+    "remove": _remove,
+    "add": _add,
+    "doctor": _doctor,
+}

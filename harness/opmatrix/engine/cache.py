@@ -2,11 +2,14 @@
 
 import hashlib
 import os
+import threading
 import zlib
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 import msgspec
 
@@ -14,8 +17,11 @@ from opmatrix.catalog.home import cache_folder
 from opmatrix.catalog.options import Options
 from opmatrix.catalog.toolchains import Toolchain, digest
 from opmatrix.executors.choice import identity, steering_variables
-from opmatrix.records.case import Column, Sample
+from opmatrix.records.case import Case, Cell, Sample
+from opmatrix.records.column import Column
+from opmatrix.records.errors import HarnessError, Unavailable
 from opmatrix.records.result import Result
+from opmatrix.records.weight_files import file_digest, weights_digest
 
 _JUDGING_LAYERS = ("engine", "executors", "graphs", "records")
 
@@ -29,34 +35,69 @@ def _harness_digest() -> str:
     return digest(*(path.read_bytes() for path in sorted(sources)), *libraries)
 
 
-def column_digest(toolchain: Toolchain, column: Column, options: Options) -> str | None:
-    """None where results can't be cached."""
+class Keys:
+    """Each method gives None where nothing can be cached."""
+
+    def __init__(
+        self, toolchains: dict[str, Toolchain], options: Options, load: Callable[[Case], Sample]
+    ) -> None:
+        self._toolchains, self._options, self._load = toolchains, options, load
+        self._columns: dict[Column, str | None] = {}
+        self._samples: WeakKeyDictionary[Case, tuple[str, str, str]] = WeakKeyDictionary()
+
+    def of_result(self, cell: Cell) -> str | None:
+        options = self._options
+        limits = repr((options.timeout, options.memory, options.model.tolerances))
+        return (parts := self._parts(cell)) and digest(*parts, limits)
+
+    def of_artifact(self, cell: Cell) -> str | None:
+        return (parts := self._parts(cell)) and digest(*parts[:2])
+
+    def _parts(self, cell: Cell) -> tuple[str, str, str] | None:
+        """Of the column, of what else a build depends on, and of what only its run does."""
+        case, column = cell.case, cell.column
+        if self._options.no_cache or column.obstacle:
+            return None
+        try:
+            if column not in self._columns:
+                self._columns[column] = _column_digest(self._toolchains[column.toolchain], column)
+            if (where := self._columns[column]) is None:
+                return None
+            if case not in self._samples:
+                self._samples[case] = _sample_digests(self._load(case))
+        except (Unavailable, HarnessError, OSError):
+            return None  # Trying the cell meets the same trouble, and reports it.
+        model, calibration, rest = self._samples[case]
+        if column.precision != "int8":
+            return where, model, rest
+        # With no data of its own, int8 is calibrated on the inputs.
+        return where, model + (calibration or rest), rest
+
+
+def _column_digest(toolchain: Toolchain, column: Column) -> str | None:
     software = identity(toolchain, column.version, column.executor)
-    if software is None:
+    converter = toolchain.manifest.converter
+    if software is None or (converter and converter.python):
         return None
     target = toolchain.targets[column.target]
     named = [(str(path.relative_to(toolchain.folder)), path) for path in toolchain.files]
     named += [(name, Path(path)) for name, path in target.files.items()]
-    contents = [(name, _file_digest(path)) for name, path in named]
-    limits = options.timeout, options.memory, options.tolerances
+    contents = [(name, file_digest(path)) for name, path in named]
     variables = steering_variables(toolchain, column)
-    settings = [column, toolchain.versions[column.version], target, limits, variables, contents]
+    settings = [column, toolchain.versions[column.version], target, variables, contents]
     return digest(_harness_digest(), software, msgspec.json.encode(settings))
 
 
-def _file_digest(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()
-
-
-def sample_digest(sample: Sample) -> str:
-    whole = hashlib.sha256(digest(sample.model, sample.doubt, sample.inputs_from).encode())
+def _sample_digests(sample: Sample) -> tuple[str, str, str]:
+    """Of the model, of its calibration, and of all else that its verdict depends on."""
+    sets, calibration = sample.all_input_sets, sample.given_calibration
+    facts = (sample.checker_complaint, sample.resized, sample.inputs_from, sample.tolerances)
+    rest = hashlib.sha256(repr((facts, sets and sets.digest)).encode())
     for name, array in (*sample.inputs.items(), *enumerate(sample.expected or ())):
-        whole.update(repr((name, array.dtype.str, array.shape)).encode())
-        whole.update(array.tobytes())
-    for _, path in sorted(sample.weights.items()):
-        whole.update(_file_digest(path))
-    return whole.hexdigest()
+        rest.update(repr((name, array.dtype.str, array.shape)).encode())
+        rest.update(array.tobytes())
+    model = digest(sample.model, weights_digest(sample.weights))
+    return model, calibration.digest if calibration else "", rest.hexdigest()
 
 
 def _path(key: str) -> Path:
@@ -74,7 +115,7 @@ def recall(key: str) -> Result | None:
 def remember(key: str, result: Result) -> None:
     """A cache that can't be written only costs time."""
     path = _path(key)
-    partial = path.with_suffix(f".{os.getpid()}")
+    partial = path.with_suffix(f".{os.getpid()}-{threading.get_ident()}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         partial.write_bytes(zlib.compress(msgspec.json.encode(result), 1))

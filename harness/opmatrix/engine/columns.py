@@ -1,14 +1,18 @@
-"""Gives each column of the matrix its executor."""
+"""Gives each column of the matrix its executor and its options."""
 
 from collections.abc import Sequence
 
 import msgspec
 
 from opmatrix.catalog.matrix import form_columns
+from opmatrix.catalog.model_settings import check_case_options
 from opmatrix.catalog.options import Options
 from opmatrix.catalog.toolchains import Toolchain
+from opmatrix.catalog.vendor_options import check_options, with_options
 from opmatrix.executors.choice import EXECUTORS, obstacle
-from opmatrix.records.case import Column, Executor
+from opmatrix.records.case import Case
+from opmatrix.records.column import Column, Executor
+from opmatrix.records.errors import BadInput
 
 
 def choose_executor(toolchain: Toolchain, version: str, options: Options) -> tuple[Executor, str]:
@@ -27,7 +31,14 @@ def choose_executor(toolchain: Toolchain, version: str, options: Options) -> tup
 
 def place(column: Column, toolchain: Toolchain, options: Options) -> Column:
     executor, why_not = choose_executor(toolchain, column.version, options)
-    return msgspec.structs.replace(column, executor=executor, obstacle=why_not)
+    column = msgspec.structs.replace(column, executor=executor, obstacle=why_not)
+    return with_options(column, toolchain, options.vendor_options)
+
+
+def for_case(column: Column, toolchain: Toolchain, case: Case) -> Column:
+    """With the options of the case's MODEL.toml, under those of the flags."""
+    own = case.options.get(column.toolchain)
+    return with_options(column, toolchain, own) if own else column
 
 
 def resolve_columns(
@@ -38,4 +49,21 @@ def resolve_columns(
         return not why_not and (executor != "simulated" or options.executor == "simulated")
 
     columns = form_columns(options, toolchains, can_run, words)
+    chosen = {column.toolchain: toolchains[column.toolchain] for column in columns}
+    check_options(options.vendor_options, chosen.values())
     return [place(column, toolchains[column.toolchain], options) for column in columns]
+
+
+def column_of_id(
+    case: Case, column: Column, tag: str, toolchains: dict[str, Toolchain], options: Options
+) -> Column:
+    """`column` and `tag` are from a cell's id, which holds only a digest of its options."""
+    toolchain = toolchains[column.toolchain]
+    check_options(options.vendor_options, [toolchain])
+    check_case_options(case, toolchains)
+    column = for_case(place(column, toolchain, options), toolchain, case)
+    if tag and tag != column.options_tag:
+        raise BadInput(
+            f"the id ends in {tag}, so its cell had other options; give them with --option"
+        )
+    return column

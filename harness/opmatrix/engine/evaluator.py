@@ -1,40 +1,52 @@
 """`evaluate`: the only way to a toolchain."""
 
+import threading
 import time
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
-from weakref import WeakKeyDictionary
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 import msgspec
 
 from opmatrix.catalog.options import Options
-from opmatrix.catalog.toolchains import digest, find_toolchains
+from opmatrix.catalog.toolchains import find_toolchains
 from opmatrix.engine import cache
-from opmatrix.engine.columns import place, resolve_columns
+from opmatrix.engine.columns import for_case, place, resolve_columns
+from opmatrix.executors.capacity import worker_count
 from opmatrix.executors.choice import local_python
 from opmatrix.executors.runtime import ReferenceFailure, RuntimeName
-from opmatrix.records.case import Array, Case, Cell, Column, Precision, Sample
+from opmatrix.records.case import Array, Case, Cell, Sample
+from opmatrix.records.column import Column, Precision
 from opmatrix.records.errors import BadInput, HarnessError, Unavailable
 from opmatrix.records.observation import Observation
 from opmatrix.records.result import Result, Status
 
 if TYPE_CHECKING:
+    from opmatrix.engine.lane import Lane
     from opmatrix.engine.references import References
     from opmatrix.engine.trial import Bench
+    from opmatrix.executors.cell_files import Answer
 
 _CONFIRMING_TRIES = 2
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 @dataclass(frozen=True)
 class Evidence:
     result: Result
-    observation: Observation | None = None
+    answer: "Answer | None" = None
     # By an output's position, the largest difference of each value that is no fault.
     allowed: Mapping[int, Array] = field(default_factory=dict)
+
+    @property
+    def observation(self) -> Observation | None:
+        return self.answer.seen if self.answer else None
 
 
 def result_for(cell: Cell, **fields: Any) -> Result:
@@ -49,6 +61,7 @@ def result_for(cell: Cell, **fields: Any) -> Result:
         "target": column.target,
         "precision": column.precision,
         "executor": column.executor,
+        "options": column.options,
     }
     return Result(**(fields | identity))
 
@@ -60,9 +73,12 @@ class Evaluator:
         self.options = options
         self.toolchains = find_toolchains(options)
         self._progress = progress
-        self._column_digests: dict[Column, str | None] = {}
-        self._sample_digests: WeakKeyDictionary[Case, str] = WeakKeyDictionary()
+        self._keys = cache.Keys(self.toolchains, options, self._load)
         self._loaded: tuple[Case, Sample] | None = None
+        self._lanes: list[Lane] = []
+        self._idle: list[Lane] = []
+        self._lock = threading.RLock()
+        self._is_cancelled = False
 
     def __enter__(self) -> Self:
         return self
@@ -72,14 +88,48 @@ class Evaluator:
 
     def close(self) -> None:
         if "_bench" in vars(self):
-            self._bench.close()
+            self._bench.runtime.close()
+        for lane in self._lanes:
+            lane.close()
 
-    def columns(self) -> list[Column]:
-        return resolve_columns(self.options, self.toolchains)
+    def columns(self, case: Case | None = None) -> list[Column]:
+        """Those that were asked for; with a case, with the options of its MODEL.toml too."""
+        columns = resolve_columns(self.options, self.toolchains)
+        return [for_case(c, self.toolchains[c.toolchain], case) if case else c for c in columns]
 
     def column(self, toolchain: str, version: str, target: str, precision: Precision) -> Column:
-        column = Column(toolchain, version, target, precision)
-        return place(column, self.toolchains[toolchain], self.options)
+        return self.placed(Column(toolchain, version, target, precision))
+
+    def placed(self, column: Column) -> Column:
+        """With the executor that serves it here."""
+        return place(column, self.toolchains[column.toolchain], self.options)
+
+    @cached_property
+    def cores(self) -> int:
+        return worker_count()
+
+    def in_parallel(self, work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+        """For work that evaluates cells. Ctrl-C or an error ends all of it at once."""
+        items = list(items)
+        if min(len(items), self.cores) < 2:
+            return list(map(work, items))
+        with ThreadPoolExecutor(self.cores) as threads:
+            try:
+                return list(threads.map(work, items))
+            except BaseException:
+                threads.shutdown(wait=False, cancel_futures=True)
+                self._cancel(threads)
+                raise
+
+    def _cancel(self, threads: ThreadPoolExecutor) -> None:
+        self._is_cancelled = True
+        for lane in self._lanes:
+            lane.cancel()
+        self._bench.runtime.cancel()
+        threads.shutdown()
+        self.close()
+        self._is_cancelled, self._lanes, self._idle = False, [], []
+        del self._bench
 
     def evaluate(self, cell: Cell, fresh: bool = False) -> Result:
         """`fresh` means no cache, and a new worker."""
@@ -91,7 +141,9 @@ class Evaluator:
         return result
 
     def recall(self, cell: Cell) -> Result | None:
-        key = self._key(cell)
+        if self.options.artifacts and not (cell.case.is_candidate or cell.column.simulated):
+            return None  # Only a new build gives the file.
+        key = self._keys.of_result(cell)
         known = cache.recall(key) if key else None
         return known and result_for(cell, **msgspec.structs.asdict(known) | {"cached": True})
 
@@ -110,36 +162,35 @@ class Evaluator:
         self._remember(cell, result)
         return result
 
-    def examine(self, cell: Cell, fresh: bool = False) -> Evidence:
+    def examine(
+        self, cell: Cell, fresh: bool = False, task: Literal["judge", "inspect"] = "judge"
+    ) -> Evidence:
         """Really try the cell, and keep all that was seen."""
         column = cell.column
         try:
             if column.obstacle:
                 raise Unavailable(column.obstacle)
-            starting, started = self._bench.pool.seconds_starting, time.perf_counter()
-            sample = self._load(cell.case)
-            if fresh:
-                self._bench.pool.close()
-            trial = self._bench.trial(sample, self.toolchains[column.toolchain], column)
+            with self._lane_for(column) as lane:
+                bench, starting, started = self._bench, lane.pool.seconds_starting, time.monotonic()
+                sample = self._load(cell.case)
+                if fresh:
+                    lane.close()
+                key = None if fresh else self._keys.of_artifact(cell)
+                trial = bench.trial(
+                    lane, self.toolchains[column.toolchain], cell, sample, key, task
+                )
+                # Installing and warming a toolchain are no part of a cell's time.
+                seconds = time.monotonic() - started - (lane.pool.seconds_starting - starting)
         except BadInput:
             raise
         except Unavailable as error:
             return Evidence(result_for(cell, status=Status.UNAVAILABLE, message=str(error)))
         except Exception as error:
-            known = isinstance(error, HarnessError | OSError)
-            raised = traceback.extract_tb(error.__traceback__)[-1]
-            place = f"{Path(raised.filename).name}:{raised.lineno}"
-            message = str(error) if known else f"{type(error).__name__}: {error} ({place})"
-            log = error.log if isinstance(error, HarnessError) else traceback.format_exc()
-            fields = {"message": message[:1000], "log": log[-8000:]}
-            return Evidence(result_for(cell, status=Status.HARNESS_ERROR, **fields))
-        # Installing and warming a toolchain are no part of a cell's time.
-        starting = self._bench.pool.seconds_starting - starting
-        seconds = round(time.perf_counter() - started - starting, 3)
+            return Evidence(result_for(cell, status=Status.HARNESS_ERROR, **_told(error)))
         fields = vars(trial.verdict) | trial.facts
         del fields["allowed"]
-        result = result_for(cell, seconds=seconds, **fields)
-        return Evidence(result, trial.observation, trial.verdict.allowed)
+        result = result_for(cell, seconds=round(seconds, 3), **fields)
+        return Evidence(result, trial.answer, trial.verdict.allowed)
 
     def references(self, sample: Sample) -> "References":
         return self._bench.references(sample)
@@ -155,7 +206,8 @@ class Evaluator:
 
     def environment(self, column: Column, extra: str | None = None) -> dict[str, str]:
         """Python, the system, and what the driver's `warm_up` returned."""
-        return dict(self._bench.pool.worker(self.toolchains[column.toolchain], column, extra).facts)
+        with self._lane_for(column) as lane:
+            return dict(lane.pool.worker(self.toolchains[column.toolchain], column, extra).facts)
 
     def interpreter(self, column: Column) -> Path | None:
         if column.executor != "local" or column.obstacle:
@@ -167,33 +219,47 @@ class Evaluator:
         # A run that the cache answers in full needs none of what this imports.
         from opmatrix.engine.trial import Bench
 
-        return Bench(self.options, self._progress)
+        return Bench(self.options)
+
+    @contextmanager
+    def _lane_for(self, column: Column) -> Iterator["Lane"]:
+        """An idle one, and if possible one that has this version warm."""
+        from opmatrix.engine.lane import Lane
+
+        with self._lock:
+            if self._is_cancelled:
+                raise KeyboardInterrupt
+            self._bench  # noqa: B018  Made once, under the lock.
+            if not self._idle:
+                self._lanes.append(Lane(self._progress))
+                self._idle.append(self._lanes[-1])
+            lane = max(self._idle, key=lambda each: each.pool.holds(column))
+            self._idle.remove(lane)
+        try:
+            yield lane
+        finally:
+            self._idle.append(lane)
 
     def _load(self, case: Case) -> Sample:
-        if self._loaded is None or self._loaded[0] is not case:
-            self._loaded = case, case.load()
-        return self._loaded[1]
-
-    def _key(self, cell: Cell) -> str | None:
-        case, column = cell.case, cell.column
-        if self.options.no_cache or column.obstacle:
-            return None
-        try:
-            if column not in self._column_digests:
-                toolchain = self.toolchains[column.toolchain]
-                self._column_digests[column] = cache.column_digest(toolchain, column, self.options)
-            if (where := self._column_digests[column]) is None:
-                return None
-            if case not in self._sample_digests:
-                self._sample_digests[case] = cache.sample_digest(self._load(case))
-        except (Unavailable, HarnessError, OSError):
-            return None  # Trying the cell meets the same trouble, and reports it.
-        return digest(where, self._sample_digests[case])
+        with self._lock:
+            if self._loaded is None or self._loaded[0] is not case:
+                self._loaded = case, case.load()
+            return self._loaded[1]
 
     def _remember(self, cell: Cell, result: Result) -> None:
-        if not (result.status.is_verdict and (key := self._key(cell))):
+        if not (result.status.is_verdict and (key := self._keys.of_result(cell))):
             return
         if result.flaky:
             cache.forget(key)  # No one try speaks for it.
         else:
             cache.remember(key, result)
+
+
+def _told(error: Exception) -> dict[str, str]:
+    """The message and the log of a harness error."""
+    known = isinstance(error, HarnessError | OSError)
+    raised = traceback.extract_tb(error.__traceback__)[-1]
+    place = f"{Path(raised.filename).name}:{raised.lineno}"
+    message = str(error) if known else f"{type(error).__name__}: {error} ({place})"
+    log = error.log if isinstance(error, HarnessError) else traceback.format_exc()
+    return {"message": message[:1000], "log": log[-8000:]}

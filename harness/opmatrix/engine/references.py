@@ -1,6 +1,7 @@
 """Answers the judge's questions about a model, by running it on the reference runtimes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -12,7 +13,7 @@ from opmatrix.executors.runtime import ReferenceFailure, Runtime, RuntimeName
 from opmatrix.graphs.nodes import all_nodes, attributes, opset_of
 from opmatrix.graphs.origins import Origins, trace_origins
 from opmatrix.graphs.randomness import random_outputs
-from opmatrix.records.case import NumberFormat, Sample
+from opmatrix.records.case import Array, NumberFormat, Sample
 
 if TYPE_CHECKING:
     from opmatrix.engine.rounded_runs import RoundedRuns
@@ -24,12 +25,16 @@ _RESIDUE_SHARE = 1e-3
 class References:
     """The `Expectations` of one sample. Each answer is computed once, when it is first needed."""
 
-    def __init__(self, runtime: Runtime, sample: Sample) -> None:
-        self._runtime, self.sample = runtime, sample
-        self.model = onnx.load_from_string(sample.model)
+    def __init__(self, runtime: Runtime, sample: Sample, first: "References | None" = None) -> None:
+        """`first` is of the same model on other inputs, and has what doesn't depend on them."""
+        self._runtime, self.sample, self._first = runtime, sample, first
+        self.model: onnx.ModelProto = first.model if first else onnx.load_from_string(sample.model)
         self.output_names = [value.name for value in self.model.graph.output]
         self._answers: dict[RuntimeName, Outputs | ReferenceFailure] = {}
         self._rounded_runs: dict[NumberFormat, list[Outputs]] = {}
+
+    def on_inputs(self, inputs: Mapping[str, Array]) -> "References":
+        return References(self._runtime, replace(self.sample, inputs=inputs), self._first or self)
 
     def answer(self, name: RuntimeName) -> Outputs | ReferenceFailure:
         if name not in self._answers:
@@ -94,13 +99,44 @@ class References:
         last_bit = float(largest) * float(np.finfo(np.float32).eps)
         return bool(_RESIDUE_SHARE * np.abs(wanted).max(initial=0) < missed_by <= last_bit)
 
+    @cached_property
+    def calibrated_sizes(self) -> Outputs | None:
+        if self._first:
+            return self._first.calibrated_sizes
+        sets, largest = self.sample.given_calibration, self.outputs
+        if not sets or largest is None:
+            return None
+        for number in range(len(sets)):
+            run = self._run_variant(replace(self.sample, inputs=sets.load(number))) or largest
+            largest = tuple(
+                np.fmax(np.abs(old), np.abs(new))
+                if old.shape == new.shape and old.dtype.kind == "f"
+                else old
+                for old, new in zip(largest, run, strict=True)
+            )
+        return largest
+
+    @property
+    def is_users_data(self) -> bool:
+        return self.sample.inputs_from == "given" and self.sample.expected is None
+
     def rounded_runs(self, number_format: NumberFormat) -> Sequence[Outputs]:
         if number_format not in self._rounded_runs:
-            self._rounded_runs[number_format] = self.rounding.runs(number_format)
+            runs = self.rounding.runs(self.sample.inputs, number_format)
+            self._rounded_runs[number_format] = list(map(self._around_own_outputs, runs))
         return self._rounded_runs[number_format]
+
+    def _around_own_outputs(self, run: Outputs) -> Outputs:
+        """Where the case has outputs of its own, only what rounding moves may differ from them."""
+        if self.sample.expected is None or not self.runtime_name:
+            return run
+        exact = self._outputs_of(self.runtime_name) or run
+        return tuple(map(_moved_like, self.sample.expected, run, exact))
 
     @cached_property
     def rounding(self) -> "RoundedRuns":
+        if self._first:
+            return self._first.rounding
         # Its imports take half a second, and a model that passes by the plain limit needs none.
         from opmatrix.engine.rounded_runs import RoundedRuns
 
@@ -132,3 +168,11 @@ def _is_misread(node: onnx.NodeProto, opset: int) -> bool:
         case "LSTM" | "GRU":  # It ignores them.
             return not attributes(node).keys().isdisjoint({"clip", "activations"})
     return False
+
+
+def _moved_like(own: Array, rounded: Array, exact: Array) -> Array:
+    if not own.shape == rounded.shape == exact.shape:
+        return own
+    with np.errstate(all="ignore"):
+        moved = own + (rounded - exact) if own.dtype.kind == "f" else rounded
+    return np.where(rounded == exact, own, moved)

@@ -1,6 +1,6 @@
 """Runs a model as correct implementations of a number format would, on the reference."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 
@@ -12,17 +12,19 @@ from opmatrix.executors.guest.job import calibration_samples
 from opmatrix.graphs.draft import REJECTIONS
 from opmatrix.graphs.intermediates import Runner
 from opmatrix.graphs.rounding import GAINS, Ranges, Rounder, gain_sets
-from opmatrix.records.case import NumberFormat, Sample
+from opmatrix.records.case import Array, NumberFormat, Sample
+from opmatrix.records.weight_files import weights_folder
 
 
 class RoundedRuns:
     def __init__(self, sample: Sample, model: onnx.ModelProto, run: Runner) -> None:
         self._sample, self._model, self._run = sample, model, run
+        self._rounded: dict[NumberFormat, bytes] = {}
 
     @cached_property
     def rounder(self) -> Rounder | None:
         try:
-            return Rounder(self._model)
+            return Rounder(self._model, weights_folder(self._sample.weights))
         except (*REJECTIONS, RuntimeError):
             return None
 
@@ -32,7 +34,7 @@ class RoundedRuns:
         assert self.rounder
         names = self.rounder.tensors("int8")
         probe = replace(self._sample, model=self.rounder.range_probe())
-        samples = calibration_samples(dict(self._sample.inputs)) if names else []
+        samples = self._calibration() if names else ()
         runs = [each for inputs in samples if (each := self._run(replace(probe, inputs=inputs)))]
         if not runs:
             return None
@@ -40,8 +42,16 @@ class RoundedRuns:
         lows, highs = ends[:, 0::2].min(axis=0), ends[:, 1::2].max(axis=0)
         return dict(zip(names, zip(lows.tolist(), highs.tolist(), strict=True), strict=True))
 
+    def _calibration(self) -> Iterator[Mapping[str, Array]]:
+        if given := self._sample.given_calibration:
+            return map(given.load, range(len(given)))
+        return iter(calibration_samples(dict(self._sample.inputs)))
+
     def runs(
-        self, number_format: NumberFormat, only: Collection[str] | None = None
+        self,
+        inputs: Mapping[str, Array],
+        number_format: NumberFormat,
+        only: Collection[str] | None = None,
     ) -> list[Outputs]:
         """The first is the format's own rounding. With `only`, it alone is made, and of just those
         tensors. Empty if the reference can't run the rounded model."""
@@ -51,7 +61,12 @@ class RoundedRuns:
         count = len(self.rounder.tensors(number_format))
         if ranges is None or not count:
             return []
-        rounded = replace(self._sample, model=self.rounder.rounded(number_format, ranges, only))
-        sets = gain_sets(number_format, count)[: None if only is None else 1]
-        runs = (self._run(replace(rounded, inputs={**rounded.inputs, GAINS: g})) for g in sets)
+        sets = gain_sets(number_format, count)
+        if only is not None:
+            model, sets = self.rounder.rounded(number_format, ranges, only), sets[:1]
+        elif not (model := self._rounded.get(number_format, b"")):
+            model = self._rounded[number_format] = self.rounder.rounded(number_format, ranges)
+        runs = (
+            self._run(replace(self._sample, model=model, inputs={**inputs, GAINS: g})) for g in sets
+        )
         return [outputs for outputs in runs if outputs is not None]

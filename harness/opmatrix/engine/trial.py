@@ -1,8 +1,11 @@
 """One try of one cell: executor, adapter, references, judge."""
 
-import re
+import shutil
+import threading
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
@@ -12,20 +15,24 @@ from opmatrix.catalog.options import Options
 from opmatrix.catalog.rules import Rules
 from opmatrix.catalog.toolchains import Toolchain
 from opmatrix.engine.judge.expectations import Criteria
+from opmatrix.engine.judge.several import worst_of
 from opmatrix.engine.judge.simulation import predict
 from opmatrix.engine.judge.verdict import Subject, Verdict, judge
+from opmatrix.engine.lane import Lane
 from opmatrix.engine.references import References
-from opmatrix.executors.environments import Progress
-from opmatrix.executors.pool import Pool
+from opmatrix.executors.cell_files import Answer, Order
 from opmatrix.executors.runtime import Runtime
-from opmatrix.executors.workers import ExtraNeeded, WorkerLost
+from opmatrix.graphs.bounds import GIB
 from opmatrix.graphs.nodes import all_nodes, operators_of
-from opmatrix.records.case import Column, Sample
+from opmatrix.graphs.weights import inline_weights, weight_bytes
+from opmatrix.records.case import Cell, Sample
+from opmatrix.records.column import Column
+from opmatrix.records.costs import Costs
 from opmatrix.records.errors import BadInput, Unavailable
 from opmatrix.records.observation import Limits, Observation, Reading
 
 _LOG_CHARACTERS = 64_000
-_COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_SLOWEST_NODES = 5
 
 
 @dataclass(frozen=True)
@@ -33,101 +40,156 @@ class Trial:
     verdict: Verdict
     # The result's fields that are not the verdict's.
     facts: dict[str, Any]
-    observation: Observation | None = None
+    answer: Answer | None = None
 
 
 class Bench:
-    """Holds the processes that trials need."""
+    """Holds what the lanes share: the references' process, and the simulator's rules."""
 
-    def __init__(self, options: Options, progress: Progress) -> None:
+    def __init__(self, options: Options) -> None:
         self._options = options
         self._limits = Limits(options.timeout, options.memory)
-        self.pool = Pool(progress)
         self.runtime = Runtime(self._limits)
         self._rules: dict[str, Rules] = {}
         self._references: References | None = None
-
-    def close(self) -> None:
-        self.runtime.close()
-        self.pool.close()
+        # One lane at a time, so that each answer of the references is computed once.
+        self._judging = threading.RLock()
 
     def references(self, sample: Sample) -> References:
         """Those of the last sample are kept, so that all its columns share them."""
-        if self._references is None or self._references.sample is not sample:
-            self._references = References(self.runtime, sample)
-        return self._references
+        with self._judging:
+            if self._references is None or self._references.sample is not sample:
+                self._references = References(self.runtime, sample)
+            return self._references
 
-    def trial(self, sample: Sample, toolchain: Toolchain, column: Column) -> Trial:
-        references = self.references(sample)
-        model = references.model
-        if sample.doubt and references.failure:
-            sized = " at these input sizes; give others with --shape" * sample.resized
-            raise BadInput(
-                f"the model is not valid ONNX{sized} ({sample.doubt}), and no runtime takes it "
-                f"({references.failure})"
-            )
-        facts = _describe(model, sample)
-        if column.simulated:
-            if toolchain.name not in self._rules:
-                self._rules[toolchain.name] = Rules(toolchain)
-            hits = list(self._rules[toolchain.name].hits(model, column))
-            highest = toolchain.versions[column.version].opset
-            verdict, facts["details"] = predict(hits, model, highest, references)
-            return Trial(verdict, facts)
-
+    def trial(
+        self,
+        lane: Lane,
+        toolchain: Toolchain,
+        cell: Cell,
+        sample: Sample,
+        artifact_key: str | None,
+        task: Literal["judge", "inspect"],
+    ) -> Trial:
+        column = cell.column
+        with self._judging:
+            references = self.references(sample)
+            _require_valid_model(references)
+            facts = _describe(references.model, sample)
+            if column.simulated:
+                verdict, facts["details"] = self._predict(toolchain, column, references)
+                return Trial(verdict, facts)
+            self.runtime.start()
         if column.precision == "int8":
-            if not all(np.isfinite(array).all() for array in sample.inputs.values()):
-                raise Unavailable("int8 can't be calibrated on inputs that hold NaN or infinity")
-            facts["calibration"] = "generated"
-        self.runtime.start()
-        seen = self._observe(sample, model, toolchain, column)
-        seen = msgspec.structs.replace(seen, log=_COLOURS.sub("", seen.log))
-        read = getattr(toolchain.adapter, "read", None)
-        reading: Reading = read(seen, model) if read else Reading()
-        manifest = toolchain.manifest
-        criteria = Criteria(
-            column.precision,
-            self._options.tolerances,
-            manifest.keeps_output_types,
-            manifest.keeps_scalar_outputs,
+            facts["calibration"] = _calibration_source(sample)
+        keeps = bool(self._options.artifacts) and not cell.case.is_candidate
+        prepared = prepared_form(toolchain, sample)
+        order = Order(sample, references.output_names, column, self._limits, prepared, task, keeps)
+        answer = lane.observe(
+            toolchain, order, None if keeps or task == "inspect" else artifact_key
         )
-        subject = Subject(_names(model), sample.resized)
-        verdict = judge(seen, reading, subject, references, criteria, self._limits)
+        if keeps and answer.artifact and self._options.artifacts:
+            _keep(answer.artifact, Path(self._options.artifacts), cell.id)
+
+        seen, read = answer.seen, getattr(toolchain.adapter, "read", None)
+        reading: Reading = read(seen, references.model) if read else Reading()
+        with self._judging:
+            verdicts = self._verdicts(toolchain, order, answer, reading, references)
+            sets = sample.all_input_sets
+            verdict = worst_of(verdicts, sets.names) if sets else next(verdicts)
         facts |= {
             "compiler_pass": reading.compiler_pass if seen.ending != "finished" else None,
             "details": reading.details,
             "log": seen.log[-_LOG_CHARACTERS:] if verdict.status.is_fault else "",
             "extra": seen.extra,
         }
-        return Trial(verdict, facts, seen)
+        return Trial(verdict, facts | (_costs(seen, reading) if verdict.depth else {}), answer)
 
-    def _observe(
-        self, sample: Sample, model: onnx.ModelProto, toolchain: Toolchain, column: Column
-    ) -> Observation:
-        prepare = getattr(toolchain.adapter, "prepare", None)
-        prepared = prepare(model) if prepare else None
-        outputs = [value.name for value in model.graph.output]
+    def _predict(
+        self, toolchain: Toolchain, column: Column, references: References
+    ) -> tuple[Verdict, dict[str, object]]:
+        if toolchain.name not in self._rules:
+            self._rules[toolchain.name] = Rules(toolchain)
+        hits = list(self._rules[toolchain.name].hits(references.model, column))
+        return predict(hits, references.model, toolchain.versions[column.version].opset, references)
 
-        def attempt(extra: str | None) -> Observation:
-            try:
-                worker = self.pool.worker(toolchain, column, extra)
-                return worker.observe(sample, outputs, column, prepared, self._limits)
-            except WorkerLost:
-                worker = self.pool.worker(toolchain, column, extra)
-                return worker.observe(sample, outputs, column, prepared, self._limits)
+    def _verdicts(
+        self,
+        toolchain: Toolchain,
+        order: Order,
+        answer: Answer,
+        reading: Reading,
+        references: References,
+    ) -> Iterator[Verdict]:
+        """One for each set of inputs that gave outputs, or else one for the cell."""
+        sample, seen, manifest = order.sample, answer.seen, toolchain.manifest
+        criteria = Criteria(
+            order.column.precision,
+            sample.tolerances or self._options.model.tolerances,
+            manifest.keeps_output_types,
+            manifest.keeps_scalar_outputs,
+        )
+        subject = Subject(_names(references.model), sample.resized)
+        first = judge(seen, reading, subject, references, criteria, order.scaled_limits)
+        yield first
+        sets = sample.all_input_sets
+        if sets and first.depth and seen.outputs is not None:
+            for number in range(1, order.set_count):
+                other = msgspec.structs.replace(seen, outputs=answer.outputs_of(number))
+                expectations = references.on_inputs(sets.load(number))
+                yield judge(other, reading, subject, expectations, criteria, order.scaled_limits)
 
-        try:
-            return attempt(None)
-        except ExtraNeeded as need:
-            return msgspec.structs.replace(attempt(need.extra), extra=need.extra)
+
+def prepared_form(toolchain: Toolchain, sample: Sample) -> Any:
+    """What the adapter's `prepare` makes of the model, whose weights it may need."""
+    prepare = getattr(toolchain.adapter, "prepare", None)
+    return prepare(onnx.load_from_string(inline_weights(sample, GIB).model)) if prepare else None
+
+
+def _require_valid_model(references: References) -> None:
+    sample = references.sample
+    if sample.checker_complaint and references.failure:
+        sized = " at these input sizes; give others with --shape" * sample.resized
+        raise BadInput(
+            f"the model is not valid ONNX{sized} ({sample.checker_complaint}), and no runtime "
+            f"takes it ({references.failure})"
+        )
+
+
+def _calibration_source(sample: Sample) -> str:
+    given = sample.given_calibration
+    if not (
+        given.is_finite if given else all(np.isfinite(a).all() for a in sample.inputs.values())
+    ):
+        raise Unavailable("int8 can't be calibrated on inputs that hold NaN or infinity")
+    return "given" if given else "generated"
+
+
+def _keep(artifact: Path, folder: Path, cell_id: str) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(artifact, folder / f"{cell_id}{artifact.suffix}")
+    except OSError as error:
+        raise BadInput(f"can't write the artifact to {folder}: {error.strerror}") from None
 
 
 def _describe(model: onnx.ModelProto, sample: Sample) -> dict[str, Any]:
+    stored = len(sample.model) + weight_bytes(model, sample.weights)
     return {
         "operators": operators_of(model.graph),
         "nodes": len(model.graph.node),
-        "size": len(sample.model) + sum(array.nbytes for array in sample.inputs.values()),
+        "size": stored + sum(array.nbytes for array in sample.inputs.values()),
         "inputs": sample.inputs_from,
+    }
+
+
+def _costs(seen: Observation, reading: Reading) -> dict[str, Any]:
+    known = {**reading.estimates, "artifact_bytes": seen.artifact_bytes}
+    slowest = sorted(reading.node_cycles.items(), key=lambda pair: -pair[1])[:_SLOWEST_NODES]
+    return {
+        "costs": msgspec.convert({**known, "estimated": list(reading.estimates)}, Costs),
+        "slowest_nodes": {node: cycles for node, cycles in slowest if cycles},
+        "cpu_reshapes": reading.cpu_reshapes,
     }
 
 

@@ -13,7 +13,7 @@ from opmatrix.executors import environments, extras, images
 from opmatrix.executors.environments import Progress
 from opmatrix.executors.local import LocalChannel
 from opmatrix.executors.workers import Channel
-from opmatrix.records.case import Column, Executor
+from opmatrix.records.column import Column, Executor
 from opmatrix.records.errors import Unavailable
 
 # In place of a path, the interpreter that runs opmatrix.

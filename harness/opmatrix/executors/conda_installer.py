@@ -4,10 +4,10 @@ import asyncio
 import json
 import sys
 
-import rattler
-
 
 def main() -> None:
+    import rattler  # Only the script's own environment has it.
+
     records = []
     for pin in json.load(sys.stdin):
         package = rattler.PackageRecord(

@@ -6,11 +6,11 @@ from opmatrix.catalog.toolchains import Toolchain
 from opmatrix.executors.choice import open_channel
 from opmatrix.executors.environments import Progress
 from opmatrix.executors.workers import Worker
-from opmatrix.records.case import Column
+from opmatrix.records.column import Column
 from opmatrix.records.errors import Unavailable
 
 
-class Pool:
+class WorkerPool:
     """Keeps one version warm, so that memory doesn't grow with workers times versions. Cells
     come ordered by version, and a search stays on one."""
 
@@ -21,12 +21,18 @@ class Pool:
         self._warm: dict[str | None, Worker] = {}
         # A failed install is not tried again for each of its cells.
         self._failed: dict[object, str] = {}
+        self._is_cancelled = False
         self.seconds_starting = 0.0
 
+    def holds(self, column: Column) -> bool:
+        return self._version == _version_of(column)
+
     def worker(self, toolchain: Toolchain, column: Column, extra: str | None = None) -> Worker:
-        version = (column.toolchain, column.version, column.executor)
+        version = _version_of(column)
         if (version, extra) in self._failed:
             raise Unavailable(self._failed[version, extra])
+        if self._is_cancelled:
+            raise KeyboardInterrupt
         began = time.perf_counter()
         if version != self._version:
             self.close()
@@ -42,8 +48,20 @@ class Pool:
                 self._failed[version, extra] = str(error)
                 raise
             self.seconds_starting += time.perf_counter() - began
+        if self._is_cancelled:
+            raise KeyboardInterrupt
         return self._warm[extra]
+
+    def cancel(self) -> None:
+        """From another thread, and for good."""
+        self._is_cancelled = True
+        for worker in list(self._warm.values()):
+            worker.kill()
 
     def close(self) -> None:
         while self._warm:
             self._warm.popitem()[1].close()
+
+
+def _version_of(column: Column) -> object:
+    return column.toolchain, column.version, column.executor

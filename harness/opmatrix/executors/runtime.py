@@ -1,22 +1,29 @@
 """Runs models on the reference runtimes, in a child process, because they can crash too."""
 
+import hashlib
 import os
 import subprocess
 import sys
+import threading
+import time
 from contextlib import suppress
-from typing import IO, Literal, cast
+from typing import IO, Any, Literal, cast
 
 from opmatrix.executors.guest import wire
 from opmatrix.executors.workers import GUEST_ENVIRONMENT
 from opmatrix.records.case import Array, Sample
 from opmatrix.records.errors import HarnessError
 from opmatrix.records.observation import Limits
+from opmatrix.records.weight_files import weights_digest, weights_folder
 
 RuntimeName = Literal["onnxruntime", "onnx.reference"]
 OVER_TIME, OVER_MEMORY = 71, 72
 # SIGILL, SIGABRT, SIGBUS, SIGFPE and SIGSEGV. Any other death says nothing about the model.
 _CRASH_STATUSES = {-4, -6, -7, -8, -10, -11}
 _FIRST_WINDOWS_CRASH_STATUS = 0xC0000000
+# A run meets a model again with each column, so slow answers are kept, the latest up to this size.
+_SLOW_SECONDS = 0.05
+_KEPT_BYTES = 32 << 20
 
 
 class ReferenceFailure(Exception):
@@ -27,9 +34,14 @@ class Runtime:
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
         self._process: subprocess.Popen[bytes] | None = None
+        self._kept: dict[bytes, tuple[dict[str, Any], dict[str, bytes]]] = {}
+        self._lock = threading.RLock()
+        self._is_cancelled = False
 
     def start(self) -> subprocess.Popen[bytes]:
         """Returns at once, so that its imports overlap other work."""
+        if self._is_cancelled:
+            raise KeyboardInterrupt
         if self._process is None:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "opmatrix.executors.runtime_child"],
@@ -42,36 +54,64 @@ class Runtime:
         return self._process
 
     def run(self, name: RuntimeName, sample: Sample) -> tuple[Array, ...]:
-        folder = None
-        for location, path in sample.weights.items():
-            folder = str(path.parents[location.count("/")])
+        folder = weights_folder(sample.weights)
         request = {
             "runtime": name,
             "inputs": list(sample.inputs),
-            "folder": folder,
+            "folder": folder and str(folder),
             "timeout": self._limits.timeout,
             "memory": self._limits.memory,
         }
         files = {str(index): wire.pack(array) for index, array in enumerate(sample.inputs.values())}
+        files["model"] = sample.model
+        key = hashlib.sha256(
+            repr((name, request["inputs"], weights_digest(sample.weights))).encode()
+        )
+        for content in files.values():
+            key.update(content)
+        with self._lock:
+            began = time.monotonic()
+            reply, outputs = self._kept.get(key.digest()) or self._ask(request, files)
+            if time.monotonic() - began > _SLOW_SECONDS:
+                self._keep(key.digest(), reply, outputs)
+        if "failure" in reply:
+            raise ReferenceFailure(reply["failure"])
+        return tuple(wire.unpack(data) for data in outputs.values())
+
+    def _ask(
+        self, request: dict[str, Any], files: dict[str, bytes]
+    ) -> tuple[dict[str, Any], dict[str, bytes]]:
         for _ in range(2):
             process = self.start()
             try:
-                wire.send(cast(IO[bytes], process.stdin), request, {"model": sample.model, **files})
-                reply, outputs = wire.receive(cast(IO[bytes], process.stdout))
+                wire.send(cast(IO[bytes], process.stdin), request, files)
+                return wire.receive(cast(IO[bytes], process.stdout))
             except (wire.WireError, OSError):
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(timeout=10)
                 self.close()
                 if cause := _own_fault(process.returncode):
-                    raise ReferenceFailure(f"{name} {cause}") from None
-                continue
+                    return {"failure": f"{request['runtime']} {cause}"}, {}
             except BaseException:
                 self.close()  # Its answer would otherwise be taken for the next model's.
                 raise
-            if "failure" in reply:
-                raise ReferenceFailure(f"{name}: {reply['failure']}")
-            return tuple(wire.unpack(data) for data in outputs.values())
         raise HarnessError(f"the reference's process keeps ending with status {process.returncode}")
+
+    def _keep(self, key: bytes, reply: dict[str, Any], outputs: dict[str, bytes]) -> None:
+        if sum(map(len, outputs.values())) > _KEPT_BYTES / 4:
+            return
+        self._kept[key] = reply, outputs
+        while (
+            sum(len(data) for _, kept in self._kept.values() for data in kept.values())
+            > _KEPT_BYTES
+        ):
+            del self._kept[next(iter(self._kept))]
+
+    def cancel(self) -> None:
+        """From another thread, and for good."""
+        self._is_cancelled = True
+        if process := self._process:
+            process.kill()
 
     def close(self) -> None:
         process, self._process = self._process, None

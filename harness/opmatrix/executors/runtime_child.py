@@ -5,7 +5,6 @@ import os
 import threading
 import time
 from contextlib import suppress
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,8 +14,11 @@ import psutil
 from opmatrix.executors.guest import wire
 from opmatrix.executors.runtime import OVER_MEMORY, OVER_TIME
 
+# A model and its rounded forms are often run on several inputs in turn.
+_KEPT_SESSIONS = 3
+_sessions: dict[tuple[bytes, str | None], Any] = {}
 
-@lru_cache(maxsize=1)  # A model is often run on several inputs in a row.
+
 def _session(model: bytes, folder: str | None) -> Any:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
@@ -24,6 +26,8 @@ def _session(model: bytes, folder: str | None) -> Any:
     options.log_severity_level = 4
     options.enable_cpu_mem_arena = False
     if folder:
+        # Packing would copy each weight that is only mapped.
+        options.add_session_config_entry("session.disable_prepacking", "1")
         options.add_session_config_entry(
             "session.model_external_initializers_file_folder_path", folder
         )
@@ -31,7 +35,12 @@ def _session(model: bytes, folder: str | None) -> Any:
 
 
 def _onnxruntime(model: bytes, inputs: dict[str, Any], folder: str | None) -> Any:
-    return _session(model, folder).run(None, inputs)
+    if (model, folder) not in _sessions:
+        # Before the new one is made, and all of them if it is large.
+        for key in list(_sessions)[: None if folder else 1 - _KEPT_SESSIONS]:
+            del _sessions[key]
+        _sessions[model, folder] = _session(model, folder)
+    return _sessions[model, folder].run(None, inputs)
 
 
 def _onnx_reference(model: bytes, inputs: dict[str, Any], folder: str | None) -> Any:
@@ -79,7 +88,8 @@ def main() -> None:
             try:
                 reply, outputs = {}, _answer(request, files)
             except Exception as error:
-                reply, outputs = {"failure": " ".join(str(error).split())[:500] or repr(error)}, {}
+                cause = " ".join(str(error).split())[:500] or repr(error)
+                reply, outputs = {"failure": f"{request['runtime']}: {cause}"}, {}
             busy.clear()
             wire.send(replies, reply, outputs)
 

@@ -1,19 +1,18 @@
 """The host's end of a warm worker, over any channel."""
 
 import json
+import tempfile
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any, Protocol
-
-import msgspec
+from typing import IO, Protocol
 
 from opmatrix.catalog.toolchains import Toolchain
+from opmatrix.executors.cell_files import Answer, Order, WorkerLost, pack_order, read_answer
 from opmatrix.executors.guest import wire
-from opmatrix.records.case import Column, Sample
-from opmatrix.records.errors import HarnessError, Unavailable
-from opmatrix.records.observation import Limits, Observation
+from opmatrix.records.errors import Unavailable
 
 # The guest's code arrives on standard input, so that a container needs no mount and no copy.
 BOOTSTRAP = """\
@@ -28,7 +27,7 @@ sys.path[0] = code
 for folder in filter(None, os.environ.get("OPMATRIX_SITE", "").split(":")):
     site.addsitedir(folder)
 from opmatrix_guest.worker import main
-main(start["root"])
+main(start)
 """
 GUEST_ENVIRONMENT = {
     # One thread keeps a fork safe and cheap.
@@ -40,6 +39,7 @@ GUEST_ENVIRONMENT = {
     "ORT_DISABLE_TELEMETRY": "1",
 }
 _START_SECONDS = 600
+_HELD_IN_MEMORY = 4 << 20
 
 
 class Channel(Protocol):
@@ -65,18 +65,6 @@ class Channel(Protocol):
         """Leave no process, container or scratch folder."""
 
 
-class WorkerLost(HarnessError):
-    """The worker died, or its child was killed from outside. Worth another try."""
-
-
-class ExtraNeeded(HarnessError):
-    """The driver asks for one of the manifest's extras. The cell is tried again with it."""
-
-    def __init__(self, extra: str) -> None:
-        super().__init__(f"the driver needs the extra {extra!r}, which it was already given")
-        self.extra = extra
-
-
 class Worker:
     def __init__(self, channel: Channel, toolchain: Toolchain) -> None:
         self._channel = channel
@@ -86,7 +74,14 @@ class Worker:
         sources = {f"opmatrix_guest/{p.name}": p.read_text("utf-8") for p in guest.glob("*.py")}
         sources |= {path.name: path.read_text("utf-8-sig") for path in toolchain.driver_files}
         with self._talking(_START_SECONDS):
-            start = json.dumps({"root": channel.root, "sources": sources})
+            start = json.dumps(
+                {
+                    "root": channel.root,
+                    "sources": sources,
+                    "driver": toolchain.driver,
+                    "safe_to_fork": toolchain.manifest.safe_to_fork,
+                }
+            )
             channel.writer.write(start.encode() + b"\n")
             channel.writer.flush()
             hello, _ = wire.receive(channel.reader)
@@ -95,32 +90,28 @@ class Worker:
             raise Unavailable(f"{toolchain.name} can't be loaded: {hello['failure']}")
         self.facts: dict[str, str] = hello["facts"]
 
-    def observe(
-        self, sample: Sample, outputs: list[str], column: Column, prepared: Any, limits: Limits
-    ) -> Observation:
-        target = self._toolchain.targets[column.target]
-        request = {
-            "target": column.target,
-            "precision": column.precision,
-            "options": target.options,
-            "target_files": list(target.files),
-            "prepared": prepared,
-            "inputs": list(sample.inputs),
-            "outputs": outputs,
-            "limits": {
-                "timeout": limits.timeout,
-                "patience": limits.patience,
-                "memory": limits.memory,
-            },
-        }
-        files: dict[str, wire.Content] = {"model/model.onnx": sample.model}
-        files |= {f"model/{location}": str(path) for location, path in sample.weights.items()}
-        files |= {f"target/{name}": path for name, path in target.files.items()}
-        files |= {f"inputs/{i}": wire.pack(array) for i, array in enumerate(sample.inputs.values())}
-        with self._talking(2 * limits.patience):
+    def observe(self, order: Order) -> Answer:
+        request, files = pack_order(order, self._toolchain.targets[order.column.target])
+        scratch: list[tempfile.TemporaryDirectory[str]] = []
+
+        def folder_for(sizes: dict[str, int]) -> str | None:
+            is_large = sum(sizes.values()) > _HELD_IN_MEMORY
+            if is_large or any(name.startswith("artifact/") for name in sizes):
+                scratch.append(tempfile.TemporaryDirectory(prefix="opmatrix-"))
+            return scratch[0].name if scratch else None
+
+        with self._talking(2 * order.scaled_limits.patience * order.set_count):
             wire.send(self._channel.writer, request, files)
-            seen, returned = wire.receive(self._channel.reader)
-        return _observation(seen, returned)
+            seen, returned = wire.receive(self._channel.reader, folder_for)
+        if not scratch:
+            return read_answer(seen, returned.__getitem__)
+        folder = Path(scratch[0].name)
+        answer = read_answer(seen, lambda name: (folder / name).read_bytes())
+        return replace(answer, artifact=next(folder.glob("artifact/*"), None), scratch=scratch[0])
+
+    def kill(self) -> None:
+        """From another thread: ends the talk that is going on."""
+        self._channel.kill()
 
     def close(self) -> None:
         self.closed = True
@@ -142,39 +133,3 @@ class Worker:
             raise
         finally:
             watchdog.cancel()
-
-
-def _observation(seen: dict[str, Any], files: Mapping[str, bytes]) -> Observation:
-    """Sort out what is no evidence about the vendor, and return the rest."""
-    ending, log = seen["ending"], files["log"].decode(errors="replace")
-    cause = ": ".join(filter(None, [seen.get("exception"), seen.get("message")]))
-    if "needs" in seen:
-        raise ExtraNeeded(seen["needs"])
-    if ending == "unavailable":
-        raise Unavailable(cause)
-    if ending == "killed":
-        raise WorkerLost(
-            f"the cell was killed from outside with {seen['signal']}; if the machine ran out of "
-            "memory, lower -n or --memory"
-        )
-    if ending == "starved":
-        raise HarnessError("the machine is too busy to run this cell; lower -n")
-    if ending == "harness-error":
-        raise HarnessError(f"the driver failed: {cause}", log)
-    if ending == "finished" and "depth" not in seen:
-        raise HarnessError("the driver returned without calling job.compiled or job.ran", log)
-    if ending != "finished" and "stage" not in seen:
-        raise HarnessError(
-            f"the cell ended before it reached the toolchain: {cause or ending}", log
-        )
-    if ending in ("signal", "timeout", "oom", "exited") and not seen["in_stage"]:
-        how = seen.get("signal") or cause or ending
-        raise HarnessError(
-            f"the driver ended with {how} outside a stage, after {seen['stage']}", log
-        )
-    given = seen.pop("outputs", None)
-    try:
-        outputs = given and [wire.unpack(files[name]) if name else None for name in given]
-        return msgspec.convert({**seen, "log": log, "outputs": outputs}, Observation)
-    except (ValueError, msgspec.ValidationError) as error:
-        raise HarnessError(f"the driver's report is not valid: {error}", log) from None

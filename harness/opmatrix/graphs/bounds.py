@@ -8,6 +8,8 @@ MAX_WEIGHT_BYTES = 32 * GIB
 MAX_INPUT_BYTES = 2 * GIB
 MAX_NODES = 200_000
 MAX_NESTING = 16
+MAX_PIXELS = 120_000_000
+MAX_INPUT_SETS = 10_000
 
 
 def check_input_bytes(size: int) -> None:

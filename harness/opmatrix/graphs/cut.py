@@ -10,6 +10,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from opmatrix.graphs.intermediates import Intermediates, Runner, declare, fixed_shape, shell_of
 from opmatrix.graphs.nodes import TensorType, all_nodes, node_label, tensor_types
+from opmatrix.graphs.weights import array_of
 from opmatrix.graphs.wiring import Wiring
 from opmatrix.records.case import Array, Sample
 
@@ -59,8 +60,8 @@ class Cutter:
 
     def value_of(self, name: str) -> Array | None:
         """Of an input, a weight or an inner tensor."""
-        if name in self._constants and not self._constants[name].external_data:
-            return numpy_helper.to_array(self._constants[name])
+        if name in self._constants:
+            return array_of(self._constants[name], self.sample.weights)
         return self.sample.inputs[name] if name in self.sample.inputs else self.values.peek(name)
 
     def feedable(self, nodes: Iterable[int]) -> list[int]:

@@ -6,10 +6,10 @@ import numpy as np
 import onnx
 from onnx import external_data_helper, numpy_helper
 
-from opmatrix.graphs.bounds import GIB
 from opmatrix.graphs.intermediates import declare, fixed_shape
 from opmatrix.graphs.names import all_graphs
 from opmatrix.graphs.nodes import attributes, tensor_types, type_of
+from opmatrix.graphs.weights import for_checker
 from opmatrix.graphs.wiring import reads
 from opmatrix.records.case import Array, Sample
 
@@ -82,13 +82,13 @@ class Draft:
 
 def passes_checker(sample: Sample) -> bool:
     try:
-        onnx.checker.check_model(sample.model, full_check=True)
+        onnx.checker.check_model(for_checker(sample), full_check=True)
     except (*REJECTIONS, ValueError):
         return False
     return True
 
 
-def oddities(model: onnx.ModelProto) -> set[str]:
+def questionable_forms(model: onnx.ModelProto) -> set[str]:
     """What the checker and onnxruntime let pass, but a vendor would rightly call a bad model."""
     types = tensor_types(model)
     found = {"empty tensor" for known in types.values() if 0 in (known.shape or ())}
@@ -107,36 +107,3 @@ def oddities(model: onnx.ModelProto) -> set[str]:
         if weights and list(window) != given.get("kernel_shape", list(window)):
             found.add("window unlike its weights")
     return found
-
-
-def inline_weights(sample: Sample) -> Sample:
-    """The sample with its external data inside the model, if that much is left of it."""
-    if not sample.weights:
-        return sample
-    draft = Draft.of(sample)
-    external = [
-        (tensor, external_data_helper.ExternalDataInfo(tensor))
-        for tensor in stored_tensors(draft.model)
-        if external_data_helper.uses_external_data(tensor)
-    ]
-    paths = sample.weights
-    sizes = [info.length or paths[info.location].stat().st_size for _, info in external]
-    if len(sample.model) + sum(sizes) > GIB:
-        return sample
-    for (tensor, info), size in zip(external, sizes, strict=True):
-        with paths[info.location].open("rb") as file:
-            file.seek(info.offset or 0)
-            tensor.raw_data = file.read(size)
-        del tensor.external_data[:]
-        tensor.ClearField("data_location")
-    return replace(sample, model=draft.model.SerializeToString(), weights={})
-
-
-def stored_tensors(model: onnx.ModelProto) -> list[onnx.TensorProto]:
-    """Initializers and tensor attributes, of subgraphs too."""
-    tensors: list[onnx.TensorProto] = []
-    for graph in all_graphs(model.graph):
-        tensors += graph.initializer
-        for attribute in (each for node in graph.node for each in node.attribute):
-            tensors += [attribute.t] if attribute.HasField("t") else attribute.tensors
-    return tensors

@@ -6,14 +6,17 @@ from pathlib import Path, PureWindowsPath
 
 import onnx
 
-from opmatrix.graphs.bounds import GIB, MAX_WEIGHT_BYTES
+from opmatrix.graphs.bounds import GIB, MAX_GRAPH_BYTES, MAX_WEIGHT_BYTES
 from opmatrix.graphs.lfs import refuse_lfs_pointer
 from opmatrix.graphs.nodes import all_nodes, subgraphs
+from opmatrix.graphs.weights import (
+    LARGE_MODEL_BYTES,
+    LARGE_TENSOR_BYTES,
+    FileSpan,
+    SpilledWeights,
+    point_to,
+)
 from opmatrix.records.errors import BadInput
-
-_INLINE_BYTES = GIB
-# Shape inference reads small constants, and can't follow them into another file.
-_ALWAYS_INLINE_BYTES = 1024
 
 
 def _tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
@@ -28,26 +31,39 @@ def _tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
             yield from inner.initializer
 
 
-def gather_weights(model: onnx.ModelProto, path: Path) -> tuple[bool, dict[str, Path]]:
-    """Move external data into the model where it fits. Returns whether the model has changed,
-    and the files that it still needs, by location."""
-    external = [t for t in _tensors(model) if t.data_location == onnx.TensorProto.EXTERNAL]
-    spans = [_span(tensor, path) for tensor in external]
-    total = sum(length for *_, length in spans)
-    if total > MAX_WEIGHT_BYTES:
+def set_weights_aside(model: onnx.ModelProto, path: Path) -> tuple[bool, dict[str, Path]]:
+    """Leaves the large weights of a large model in files, and has all others inside it. Returns
+    whether the model has changed, and those files by location."""
+    spans = [
+        (each, *_span(each, path))
+        for each in _tensors(model)
+        if each.data_location == onnx.TensorProto.EXTERNAL
+    ]
+    external_bytes = sum(length for *_, length in spans)
+    if external_bytes > MAX_WEIGHT_BYTES:
         raise BadInput(f"its weights take over {MAX_WEIGHT_BYTES // GIB} GiB, which is the limit")
-    fits = total + model.ByteSize() <= _INLINE_BYTES if external else True
+    is_large = external_bytes + path.stat().st_size > LARGE_MODEL_BYTES
+    # A copy is aligned and in a folder of our own, but is too slow to make of the very largest.
+    spilled = SpilledWeights() if is_large and external_bytes < MAX_GRAPH_BYTES else None
     files = {}
-    for tensor, (location, offset, length) in zip(external, spans, strict=True):
-        if not fits and length > _ALWAYS_INLINE_BYTES:
-            files[location] = path.parent.absolute() / location
-            continue
-        with (path.parent / location).open("rb") as file:
-            file.seek(offset)
-            tensor.raw_data = file.read(length)
-        tensor.ClearField("data_location")
-        tensor.ClearField("external_data")
-    return bool(external), files
+    main = {tensor.name for tensor in model.graph.initializer}
+    for tensor, location, offset, length in spans:
+        data = FileSpan(path.parent.absolute() / location, offset, length)
+        if not is_large or length < LARGE_TENSOR_BYTES or tensor.name not in main:
+            tensor.raw_data = b"".join(data.chunks())
+            tensor.ClearField("data_location")
+            tensor.ClearField("external_data")
+        elif spilled is not None:
+            spilled.add(tensor, data.chunks())
+        else:
+            point_to(tensor, location, offset, length)
+            files[location] = data.path
+    for tensor in model.graph.initializer:
+        if spilled is not None and len(raw := tensor.raw_data) >= LARGE_TENSOR_BYTES:
+            spilled.add(tensor, [raw])
+    if spilled is not None and any(tensor.external_data for tensor in model.graph.initializer):
+        return True, spilled
+    return bool(spans), files
 
 
 def _span(tensor: onnx.TensorProto, model_path: Path) -> tuple[str, int, int]:

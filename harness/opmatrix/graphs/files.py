@@ -1,8 +1,8 @@
 """A user's .onnx file as a sample, and back."""
 
-import shutil
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,13 +10,15 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from opmatrix.graphs import bounds
-from opmatrix.graphs.external import gather_weights
-from opmatrix.graphs.given_inputs import archived_name, fit_inputs, read_arrays
+from opmatrix.graphs.external import set_weights_aside
+from opmatrix.graphs.given_inputs import archived_name
+from opmatrix.graphs.input_files import find_sources, input_sets, stored_arrays
 from opmatrix.graphs.inputs import make_inputs
 from opmatrix.graphs.lfs import refuse_lfs_pointer
 from opmatrix.graphs.nodes import all_nodes, fed_inputs, subgraphs
 from opmatrix.graphs.shapes import fix_shapes
-from opmatrix.records.case import Array, Sample
+from opmatrix.graphs.weights import LARGE_MODEL_BYTES, as_files, for_checker
+from opmatrix.records.case import Array, ImageRules, Sample
 from opmatrix.records.errors import BadInput
 
 _EXPORTERS = {
@@ -24,12 +26,22 @@ _EXPORTERS = {
     **dict.fromkeys([".tflite", ".h5", ".keras"], "tf2onnx"),
 }
 _NUMPY_TYPES = {*range(1, 8), *range(9, 14)}  # ONNX's codes for the numbers that .npy holds
+_USUAL_IMAGES = ImageRules()
 
 
 def load_sample(
-    path: Path, shapes: Mapping[str, Sequence[int]] | None = None, inputs: Path | None = None
+    path: Path,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    inputs: Path | None = None,
+    *,
+    calibration: Path | None = None,
+    images: ImageRules = _USUAL_IMAGES,
+    tolerances: Mapping[str, float] | None = None,
+    optional_names: Collection[str] = (),
 ) -> Sample:
-    """The file is only read. Where nothing needs fixing, toolchains get its very bytes."""
+    """The file is only read. Where nothing needs fixing, toolchains get its very bytes, or for a
+    large model the same in another order. `optional_names` of shapes and tolerances may be those of
+    another model's tensors."""
     content, model = _parse(path)
     if inputs is None and path.with_suffix(".npz").is_file():
         inputs = path.with_suffix(".npz")
@@ -39,31 +51,52 @@ def load_sample(
         for value in fed_inputs(model.graph):
             if value.type.tensor_type.elem_type not in _NUMPY_TYPES:
                 raise BadInput(f"input {value.name!r} is no tensor of plain numbers")
-        inlined, weights = gather_weights(model, path)
-        given = read_arrays(inputs, model) if inputs else {}
-        notices = fix_shapes(model, shapes or {}, {name: a.shape for name, a in given.items()})
-        values = fit_inputs(given, model, inputs) if inputs else make_inputs(model)
+        own = {value.name for value in (*model.graph.input, *model.graph.output)}
+        shapes = {n: s for n, s in (shapes or {}).items() if n in own or n not in optional_names}
+        _check_tolerances(model.graph, set(tolerances or ()) - set(optional_names))
+        changed, weights = set_weights_aside(model, path)
+        if changed:  # Parsed anew, as protobuf frees nothing of a message that is still alive.
+            model = onnx.load_from_string(content := model.SerializeToString())
+        sources = [find_sources(each) if each else None for each in (inputs, calibration)]
+        given = stored_arrays(first[0], model) if (first := sources[0] or sources[1]) else {}
+        notices = fix_shapes(model, shapes, {name: array.shape for name, array in given.items()})
+        sets, calibration_sets = (each and input_sets(each, model, images) for each in sources)
+        # Real data says more than noise does, and the user has given no other.
+        sets = sets or (calibration_sets and calibration_sets.some([0]))
+        sample = Sample(
+            content if content and notices is None else model.SerializeToString(),
+            {} if sets else make_inputs(model),
+            weights=weights,
+            resized=notices is not None,
+            inputs_from="given" if sets else "generated",
+            tolerances={n: t for n, t in (tolerances or {}).items() if n in own or not n},
+            calibration=calibration_sets or sets or None,
+        )
     except BadInput as error:
         raise BadInput(f"{path}: {error}") from None
     except (TypeError, ValueError, OverflowError) as error:
         # Such as an axis that is a string, or a rank or a size past what numpy or ONNX can hold.
         raise BadInput(f"{path}: no inputs can be made for it: {error}") from None
-    if inlined or notices is not None:
-        content = model.SerializeToString()
-    doubt = "" if weights else _strict_complaint(content)
-    warning = [f"the strict ONNX checker rejects this file: {doubt}"] if doubt else []
-    return Sample(
-        content,
-        values,
-        weights=weights,
-        notices=(*(notices or ()), *warning),
-        doubt=doubt,
-        resized=notices is not None,
-        inputs_from="given" if inputs else "generated",
-    )
+    notices = notices or []
+    if sets and not inputs:
+        notices.append(
+            f"no inputs are given, so it is judged on {sets.names[0]} of the calibration"
+        )
+    if complaint := _strict_complaint(for_checker(sample)):
+        notices.append(f"the strict ONNX checker rejects this file: {complaint}")
+    sample = replace(sample, notices=tuple(notices), checker_complaint=complaint)
+    return sample.judged_on(sets) if sets else sample
+
+
+def _check_tolerances(graph: onnx.GraphProto, names: set[str]) -> None:
+    outputs = [value.name for value in graph.output]
+    if unknown := sorted(names - {"", *outputs}):
+        listing = ", ".join(map(repr, outputs))
+        raise BadInput(f"a tolerance names {unknown[0]!r}, but the outputs are {listing}")
 
 
 def _parse(path: Path) -> tuple[bytes, onnx.ModelProto]:
+    """The bytes of a large model are not kept."""
     if exporter := _EXPORTERS.get(path.suffix.lower()):
         raise BadInput(f"{path}: opmatrix reads ONNX; export the model first, as with {exporter}")
     try:
@@ -81,7 +114,7 @@ def _parse(path: Path) -> tuple[bytes, onnx.ModelProto]:
         model = onnx.ModelProto()
     if not (model.graph.output and model.opset_import):
         raise BadInput(f"{path}: this is not an ONNX model, or it is cut short")
-    return content, model
+    return content if len(content) <= LARGE_MODEL_BYTES else b"", model
 
 
 def _check_bounds(graph: onnx.GraphProto) -> None:
@@ -121,13 +154,17 @@ def save_arrays(arrays: Mapping[str, Array], path: Path) -> None:
                 np.save(member, array, allow_pickle=False)
 
 
-def save_sample(sample: Sample, path: Path) -> None:
-    """Write the model, its inputs beside it as .npz, and any external weights."""
+def save_model(sample: Sample, path: Path) -> list[Path]:
+    """Returns the files that it wrote: weights too large for one go in a second beside it."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(sample.model)
+    files = {path.with_name(name): pieces for name, pieces in as_files(sample, path.name).items()}
+    for file, pieces in files.items():
+        with file.open("wb") as stream:
+            stream.writelines(pieces.chunks())
+    return list(files)
+
+
+def save_sample(sample: Sample, path: Path) -> None:
+    """Write the model, and its inputs beside it as .npz."""
+    save_model(sample, path)
     save_arrays(sample.inputs, path.with_suffix(".npz"))
-    for location, source in sample.weights.items():
-        copy = path.parent / location
-        if not (copy.exists() and copy.samefile(source)):
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(source, copy)

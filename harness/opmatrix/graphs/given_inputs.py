@@ -3,6 +3,7 @@
 import re
 import zipfile
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import quote
 
@@ -22,9 +23,8 @@ def archived_name(name: str) -> str:
     return quote(name, safe="") if ".." in re.split(r"[/\\]", name) or "\0" in name else name
 
 
-def read_arrays(path: Path, model: onnx.ModelProto) -> dict[str, Array]:
+def read_arrays(path: Path, names: Sequence[str]) -> dict[str, Array]:
     """The arrays of a .npz by input name, or of a .npy for a model with one input."""
-    names = [value.name for value in fed_inputs(model.graph)]
     try:
         refuse_lfs_pointer(path, str(path))
         if zipfile.is_zipfile(path):

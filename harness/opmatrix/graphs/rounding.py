@@ -6,6 +6,7 @@ An extra input holds a gain for each rounded tensor, so that one model gives man
 """
 
 from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,8 @@ _WIDE_CONSTANTS = ("InstanceNormalization", "LayerNormalization")
 
 
 class Rounder:
-    def __init__(self, model: onnx.ModelProto) -> None:
+    def __init__(self, model: onnx.ModelProto, weights_folder: Path | None) -> None:
+        self._weights_folder = weights_folder
         flat = onnx.inliner.inline_local_functions(model) if model.functions else model
         self.model = onnx.shape_inference.infer_shapes(flat)
         self.model.ir_version = max(self.model.ir_version, 4)  # Initializers need not be inputs.
@@ -63,6 +65,7 @@ class Rounder:
     ) -> bytes:
         """`ranges` are int8's, by tensor. With `only`, the other tensors stay as they are."""
         model = ir.from_proto(self.model)
+        ir.external_data.set_base_dir(model.graph, self._weights_folder or "")
         writer = _Writer(model.graph)
         found = list(_rounded_values(model.graph, number_format))
         gains = ir.val(GAINS, ir.DataType.FLOAT, [len(found)])
@@ -77,7 +80,7 @@ class Rounder:
             if number_format == "int8":
                 rounded = writer.quantized(exact, *_int8_grid(value, ranges), gain)
             elif number_format == "overflowing fp16":
-                rounded = writer.through_fp16(exact)
+                rounded = writer.through_fp16(writer.saturated(exact, gain))
             else:
                 is_cast = number_format == "fp16" and value.dtype != ir.DataType.FLOAT16
                 bits = None if is_cast else _KEPT_BITS[value.dtype or ir.DataType.FLOAT]
@@ -96,9 +99,11 @@ def gain_sets(number_format: NumberFormat, count: int) -> list[Array]:
     """The first set rounds as the format does. For a float, the others move each tensor up to
     four times as far, in opposite pairs, so that each near tie is crossed. For int8 they widen
     its steps, as another calibration would."""
+    if number_format == "overflowing fp16":  # To infinity, or to the largest number, as chips do.
+        return [np.full(count, bound, np.float32) for bound in (2, 1)]
     rng = np.random.default_rng(0)
     sets = [np.ones(count)]
-    for _ in range(0 if number_format == "overflowing fp16" else 2):
+    for _ in range(2):
         if number_format == "int8":
             sets += list(rng.uniform(1, 1.5, (2, count)))
         else:
@@ -193,6 +198,13 @@ class _Writer:
         if self._opset < 11:
             return self.node("Clip", value, min=low, max=high)
         return self.node("Clip", value, self.constant(low), self.constant(high))
+
+    def saturated(self, value: ir.Value, gain: ir.Value) -> ir.Value:
+        """Within `gain` times the largest fp16 number."""
+        if self._opset < 8:  # Min and Max don't broadcast yet.
+            return value
+        bound = self.node("Mul", self.constant(FP16_MAX), gain)
+        return self.node("Min", self.node("Max", value, self.node("Neg", bound)), bound)
 
     def through_fp16(self, value: ir.Value) -> ir.Value:
         half = self.node("Cast", value, to=ir.DataType.FLOAT16)

@@ -11,11 +11,11 @@ import msgspec
 from opmatrix.catalog.home import builtin_folder
 from opmatrix.catalog.toolchains import nearest_earlier
 from opmatrix.history.baseline_file import FLAKY, BaselineFile, Entry, read_baseline
-from opmatrix.records.case import Column, Precision, slug
+from opmatrix.records.case import slug
+from opmatrix.records.column import SIMULATED_SUFFIX, Column, Precision
 from opmatrix.records.errors import BadInput
 from opmatrix.records.result import PRECISION_LOSS, Change, Result, Status
 
-_SIMULATED = ".simulated"
 _INHERITED = "# not run on this version; from "
 
 
@@ -31,8 +31,7 @@ def _path(folder: Path, column: Column) -> Path:
     names = (column.toolchain, column.version, column.target)
     if any(slug(name) != name or not name.strip(".") for name in names):
         raise BadInput(f"{column.id} can't name a baseline's file")
-    kind = _SIMULATED if column.simulated else ""
-    return folder.joinpath(*names[:2], f"{column.target}-{column.precision}{kind}.txt")
+    return folder / column.baseline_path
 
 
 def listed_faults(folder: Path, column: Column) -> tuple[str, dict[str, Entry]] | None:
@@ -157,7 +156,7 @@ def _record(baseline: BaselineFile, result: Result) -> list[str]:
 
 def known_faults(folder: Path | None = None) -> Iterator[KnownFault]:
     for path in sorted((folder or builtin_folder("cases") / "baseline").glob("*/*/*.txt")):
-        target, _, precision = path.stem.removesuffix(_SIMULATED).rpartition("-")
+        target, _, precision = path.stem.removesuffix(SIMULATED_SUFFIX).rpartition("-")
         if precision not in get_args(Precision):
             continue
         column = Column(
@@ -165,7 +164,7 @@ def known_faults(folder: Path | None = None) -> Iterator[KnownFault]:
             path.parts[-2],
             target,
             cast(Precision, precision),
-            "simulated" if path.stem.endswith(_SIMULATED) else "local",
+            "simulated" if path.stem.endswith(SIMULATED_SUFFIX) else "local",
         )
         for case, entry in read_baseline(path).entries.items():
             if entry.status not in (FLAKY, Status.UNAVAILABLE):

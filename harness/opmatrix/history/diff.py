@@ -1,6 +1,7 @@
 """What changed between two sets of results."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import msgspec
@@ -13,6 +14,18 @@ Pair = tuple[Result, Result]
 # How bad each is for someone who upgrades. Wrong numbers are worst: nothing warns of them.
 _HARM = {Status.PASS: 0, Status.DISPUTED: 0, Status.FALLBACK: 1, Status.MISMATCH: 3}
 _REFUSAL_HARM = 2
+# A file's size moves by less than this with the length of a name or a date in it.
+_LEAST_MOVE = 0.01
+
+
+@dataclass(frozen=True)
+class CostMove:
+    old: Result
+    new: Result
+    # One of COST_NAMES, and the share by which it grew. A fall is negative.
+    cost: str
+    growth: float
+    is_past_limit: bool
 
 
 @dataclass
@@ -28,6 +41,7 @@ class Diff:
     not_comparable: list[Pair] = field(default_factory=list)
     only_old: list[Result] = field(default_factory=list)
     only_new: list[Result] = field(default_factory=list)
+    costs: list[CostMove] = field(default_factory=list)
 
     @property
     def exit_status(self) -> Exit:
@@ -78,32 +92,57 @@ def _counterpart(version: str, olds: set[str]) -> str:
     return nearest_earlier(version, olds) or min(olds, key=version_order)
 
 
-def diff(old: Sequence[Result], new: Sequence[Result]) -> Diff:
+def diff(
+    old: Sequence[Result], new: Sequence[Result], cost_limits: Mapping[str, float] | None = None
+) -> Diff:
+    """A cell is held against the one with the same options, or else with the only other set."""
     olds = _versions(old)
     counterparts = {
         (toolchain, version): _counterpart(version, olds.get(toolchain, {version}))
         for toolchain, versions in _versions(new).items()
         for version in versions
     }
-    before = {(r.case, r.toolchain, r.version, r.target, r.precision): r for r in old}
-    unmatched = dict(before)
-    found = Diff()
+    before: dict[tuple[str, ...], list[Result]] = {}
+    for result in old:
+        before.setdefault(_place(result, result.version), []).append(result)
+    found, matched = Diff(), set()
     for result in new:
-        version = counterparts[result.toolchain, result.version]
-        key = result.case, result.toolchain, version, result.target, result.precision
-        if key in before:
-            moved = newly_on_cpu(before[key], result)
-            result = msgspec.structs.replace(result, new_cpu_nodes=moved)
-            found._bin(before[key], result).append((before[key], result))
-            unmatched.pop(key, None)
-        else:
+        candidates = before.get(_place(result, counterparts[result.toolchain, result.version]), [])
+        candidates = [each for each in candidates if each.options == result.options] or candidates
+        if not candidates or any(each.options != candidates[0].options for each in candidates):
             found.only_new.append(result)
-    found.only_old = list(unmatched.values())
+            continue
+        earlier = candidates[-1]
+        matched.add(earlier.id)
+        result = msgspec.structs.replace(result, new_cpu_nodes=newly_on_cpu(earlier, result))
+        moves = list(_cost_moves(earlier, result, cost_limits or {}))
+        found.costs += moves
+        is_too_dear = any(move.is_past_limit for move in moves)
+        (found.regressed if is_too_dear else found._bin(earlier, result)).append((earlier, result))
+    found.only_old = [result for result in old if result.id not in matched]
     return found
 
 
+def _place(result: Result, version: str) -> tuple[str, ...]:
+    return result.case, result.toolchain, version, result.target, result.precision
+
+
+def _cost_moves(old: Result, new: Result, limits: Mapping[str, float]) -> Iterator[CostMove]:
+    before, after = old.costs.known, new.costs.known
+    for cost in before:
+        is_alike = (cost in old.costs.estimated) == (cost in new.costs.estimated)
+        if is_alike and before[cost] and cost in after:
+            growth = after[cost] / before[cost] - 1
+            is_past_limit = cost in limits and growth > limits[cost]
+            if is_past_limit or abs(growth) >= _LEAST_MOVE:
+                yield CostMove(old, new, cost, growth, is_past_limit)
+
+
 def of_version(results: Sequence[Result], choice: str) -> list[Result]:
-    """The results of "toolchain@version", where the version may be a unique start, or latest."""
+    """The results of "toolchain@version", where the version may be a unique start, or latest.
+    With the tag that ends their ids, such as "+1a2b3c4d", only those with these options."""
+    tag = tagged[0] if (tagged := re.search(r"\+[0-9a-f]{8}$", choice)) else ""
+    choice = choice.removesuffix(tag)
     toolchain, _, name = choice.partition("@")
     versions = _versions(results)
     ordered = sorted(versions.get(toolchain, ()), key=version_order)
@@ -113,4 +152,14 @@ def of_version(results: Sequence[Result], choice: str) -> list[Result]:
     if len(matching) != 1:
         held = [f"{t}@{v}" for t in versions for v in sorted(versions[t], key=version_order)]
         raise BadInput(f"the run holds no {choice}; it holds {', '.join(held) or 'nothing'}")
-    return [r for r in results if (r.toolchain, r.version) == (toolchain, matching[0])]
+    held_results = [r for r in results if (r.toolchain, r.version) == (toolchain, matching[0])]
+    # With no tag, the defaults where the run has them.
+    usual = {_place(result, "") for result in held_results if not result.options}
+    chosen = [
+        result
+        for result in held_results
+        if result.column.options_tag == tag or not (tag or _place(result, "") in usual)
+    ]
+    if not chosen:
+        raise BadInput(f"the run holds no result of {choice} with the options {tag}")
+    return chosen

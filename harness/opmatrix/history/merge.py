@@ -61,7 +61,15 @@ def merge_runs(runs: Mapping[Path, Run]) -> Run:
         trouble=next((info.trouble for info in infos if info.trouble), ""),
         notices=tuple(dict.fromkeys([*notices, *(n for info in infos for n in info.notices)])),
     )
-    return Run(info, results)
+    kept = {result.id: result for result in results}
+    lines = {
+        result.id: run.stored_lines[result.id]
+        for run in runs.values()
+        for result in run.results
+        if kept[result.id] is result and result.id in run.stored_lines
+    }
+    unknown = {key: value for run in runs.values() for key, value in run.unknown_info.items()}
+    return Run(info, results, lines, unknown)
 
 
 def gather_logs(merged: Run, runs: Mapping[Path, Run], out: Path) -> None:

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TypeVar, get_args
+from typing import TypeVar
 
 import msgspec
 from filelock import BaseFileLock, FileLock, Timeout
 
 from opmatrix.catalog.documents import refuse_newer
-from opmatrix.records.case import Precision
+from opmatrix.records.column import ID_ENDING
 from opmatrix.records.errors import BadInput
 from opmatrix.records.result import SCHEMA, Result
 from opmatrix.records.run import Run, RunInfo
@@ -43,23 +43,24 @@ def read_run(path: Path) -> Run:
     """From a run's folder, or from a results file, which stands for the whole if it is alone."""
     file = path / RESULTS if path.is_dir() else path
     *lines, unended = _read(file).split(b"\n")
-    results = [
-        _decode(line, Result, f"{file}:{number}")
-        for number, line in enumerate(lines, 1)
-        if line.strip()
-    ]
     warnings = []
-    if unended.strip():
-        if _is_cut_off(unended):
-            warnings.append(f"{file}: its last line is cut off, and was left out")
-        else:
-            results.append(_decode(unended, Result, f"{file}:{len(lines) + 1}"))
+    if _is_cut_off(unended):
+        warnings.append(f"{file}: its last line is cut off, and was left out")
+    else:
+        lines.append(unended)
+    stored = {number: line.strip() for number, line in enumerate(lines, 1) if line.strip()}
+    results = [_decode(line, Result, f"{file}:{number}") for number, line in stored.items()]
+    unknown = {}
     beside = file.with_name(INFO)
     if file.name == RESULTS and beside.is_file():
-        info = _decode(_read(beside), RunInfo, str(beside))
+        info = _decode(content := _read(beside), RunInfo, str(beside))
+        fields = msgspec.json.decode(content)
+        unknown = {key: fields[key] for key in fields if key not in RunInfo.__struct_fields__}
     else:
         info = RunInfo(planned=len(results) + len(warnings), finished=True)
-    return Run(msgspec.structs.replace(info, notices=(*warnings, *info.notices)), tuple(results))
+    info = msgspec.structs.replace(info, notices=(*warnings, *info.notices))
+    by_id = {result.id: line for result, line in zip(results, stored.values(), strict=True)}
+    return Run(info, tuple(results), by_id, unknown)
 
 
 def _is_cut_off(line: bytes) -> bool:
@@ -99,8 +100,11 @@ def claim_folder(out: Path) -> BaseFileLock:
 
 def write_run(run: Run, out: Path) -> None:
     out.mkdir(parents=True, exist_ok=True)
-    _replace(out / RESULTS, map(_line, run.results))
-    _replace(out / INFO, [msgspec.json.format(msgspec.json.encode(run.info)), b"\n"])
+    stored = run.stored_lines
+    lines = (stored[each.id] + b"\n" if each.id in stored else _line(each) for each in run.results)
+    _replace(out / RESULTS, lines)
+    info = msgspec.json.encode(msgspec.structs.asdict(run.info) | dict(run.unknown_info))
+    _replace(out / INFO, [msgspec.json.format(info), b"\n"])
 
 
 def with_short_log(result: Result) -> Result:
@@ -112,10 +116,10 @@ class Journal:
 
     def __init__(self, out: Path, info: RunInfo) -> None:
         self._out = out
-        # A cell's id ends in its precision. Other logs there are not ours to clear.
-        for precision in get_args(Precision):
-            for stale in (out / LOGS).glob(f"*-{precision}.log"):
-                stale.unlink()
+        # Logs that bear no cell's id are not ours to clear.
+        for log in (out / LOGS).glob("*.log"):
+            if ID_ENDING.search(log.stem):
+                log.unlink()
         write_run(Run(info, ()), out)
 
     def add(self, result: Result) -> None:

@@ -5,10 +5,10 @@ from typing import Any
 
 import pytest
 
-from opmatrix.catalog.flags import MATRIX_FLAGS, RUN_FLAGS
+from opmatrix.catalog.flags import MATRIX_FLAGS, MODEL_FLAGS, RUN_FLAGS
 from opmatrix.plugin import hooks
 
-_FLAGS = MATRIX_FLAGS | RUN_FLAGS
+_FLAGS = MATRIX_FLAGS | MODEL_FLAGS | RUN_FLAGS
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:

@@ -3,19 +3,21 @@
 import os
 import posixpath
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
 from opmatrix.catalog.cases import NODE_SUITE, cases_named
-from opmatrix.catalog.home import builtin_folder
-from opmatrix.catalog.options import Options
+from opmatrix.catalog.model_settings import read_model_settings, settings_path
+from opmatrix.catalog.options import ModelSettings, Options
+from opmatrix.catalog.settings import option_flags
 from opmatrix.catalog.toolchains import Toolchain
 from opmatrix.history.baseline_file import Entry
 from opmatrix.plugin.plan import Plan
-from opmatrix.records.case import Case, Cell, Column
+from opmatrix.records.case import Case, Cell
+from opmatrix.records.column import Column
 
 
 class Orders(msgspec.Struct):
@@ -30,7 +32,16 @@ class Orders(msgspec.Struct):
 
     def command(self, cell: Cell) -> str:
         path = self.shown_paths.get(cell.case.name)
-        start = shlex.join(["opmatrix", "run", *([path] if path else []), "-k", cell.id])
+        start = shlex.join(
+            [
+                "opmatrix",
+                "run",
+                *([path] if path else []),
+                "-k",
+                cell.id,
+                *option_flags(cell.column, self.options),
+            ]
+        )
         return f"{start} {self.command_ending}"
 
 
@@ -75,27 +86,38 @@ def pack(plan: Plan, remote: bool) -> bytes:
     paths = list(dict.fromkeys(case.path for case in cases if case.path))
     orders = work_of(plan).orders
     folders = tuple(str(toolchain.folder) for toolchain in _own_toolchains(plan))
-    orders.options = msgspec.structs.replace(orders.options, toolchain_dirs=folders)
+    orders.options = msgspec.structs.replace(
+        orders.options, toolchain_dirs=folders, model=_with_paths(orders.options.model)
+    )
     handout = _Handout(
         orders,
         list(map(str, paths)),
         any(NODE_SUITE in case.suites for case in cases),
         [(case.family, case.name) for case in cases],
         list(columns.items()),
-        {str(file): file.read_bytes() for file in _files(plan, paths)} if remote else {},
+        {os.path.abspath(file): file.read_bytes() for file in _files(plan, paths)}
+        if remote
+        else {},
     )
     return msgspec.msgpack.encode(handout)
 
 
 def _files(plan: Plan, paths: list[Path]) -> Iterator[Path]:
     from opmatrix.graphs.external import external_files
+    from opmatrix.graphs.input_files import find_sources
 
     for path in paths:
         yield path
         if path.suffix == ".py":
             yield from path.parent.glob("_*.py")
         else:
-            yield from filter(Path.is_file, [path.with_suffix(".npz"), *external_files(path)])
+            yield from filter(
+                Path.is_file, [path.with_suffix(".npz"), settings_path(path), *external_files(path)]
+            )
+            settings = read_model_settings(path, _with_paths(plan.request.options.model))
+            for data in map(Path, filter(None, [settings.inputs, settings.calibration])):
+                yield from filter(Path.is_file, [data])
+                yield from (file for each in find_sources(data) for file in each.paths)
     for toolchain in _own_toolchains(plan):
         yield from toolchain.files
         for source in toolchain.manifest.versions.values():
@@ -106,8 +128,14 @@ def _files(plan: Plan, paths: list[Path]) -> Iterator[Path]:
 
 
 def _own_toolchains(plan: Plan) -> list[Toolchain]:
-    builtin = builtin_folder("toolchains")
-    return [each for each in plan.toolchains.values() if each.folder.parent != builtin]
+    return [each for each in plan.toolchains.values() if not each.is_installed]
+
+
+def _with_paths(
+    flags: ModelSettings, path_of: Callable[[str], str] = os.path.abspath
+) -> ModelSettings:
+    inputs, calibration = (path and path_of(path) for path in (flags.inputs, flags.calibration))
+    return msgspec.structs.replace(flags, inputs=inputs, calibration=calibration)
 
 
 def unpack(data: bytes, scratch: Path | None) -> Work:
@@ -129,8 +157,10 @@ def unpack(data: bytes, scratch: Path | None) -> Work:
         for target in targets.values():
             target.files.update({key: here(file) for key, file in target.files.items()})
     folders = tuple(map(here, options.toolchain_dirs))
-    handout.orders.options = msgspec.structs.replace(options, toolchain_dirs=folders)
+    handout.orders.options = msgspec.structs.replace(
+        options, toolchain_dirs=folders, model=_with_paths(options.model, here)
+    )
     paths = [Path(here(path)) for path in handout.paths]
-    cases = cases_named(handout.cases, paths, handout.node_tests)
+    cases = cases_named(handout.cases, paths, handout.node_tests, handout.orders.options.model)
     cells = [Cell(cases[number], column) for column, held in handout.columns for number in held]
     return Work(handout.orders, cells)

@@ -13,8 +13,9 @@ from opmatrix.plugin.handout import Work
 from opmatrix.records.case import Cell
 from opmatrix.records.errors import BadInput
 from opmatrix.records.result import Change, Result, Status
+from opmatrix.records.words import status_words
 from opmatrix.reports.console import printable
-from opmatrix.reports.digest import news, status_words
+from opmatrix.reports.digest import news
 from opmatrix.reports.summary import describe
 
 NODE_PREFIX = "opmatrix::"

@@ -1,6 +1,7 @@
 """Decides the cells of a run. No model is built here, and only the controller does it."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -10,14 +11,16 @@ import msgspec
 from opmatrix.catalog import keywords
 from opmatrix.catalog.cases import NODE_SUITE, find_case, find_cases
 from opmatrix.catalog.matrix import column_seen_on, named_versions, parse_cell_id
+from opmatrix.catalog.model_settings import check_case_options
+from opmatrix.catalog.options import ModelSettings
 from opmatrix.catalog.toolchains import Toolchain, digest, find_toolchains, version_order
-from opmatrix.engine.columns import place, resolve_columns
+from opmatrix.engine.columns import column_of_id, for_case, place, resolve_columns
 from opmatrix.executors.choice import prepare
 from opmatrix.executors.environments import Progress
 from opmatrix.history.baseline_file import Entry
 from opmatrix.history.baselines import listed_faults
 from opmatrix.plugin.request import Request
-from opmatrix.records.case import Case, Cell, Column, slug
+from opmatrix.records.case import Case, Cell, slug
 from opmatrix.records.errors import BadInput, Unavailable
 from opmatrix.records.run import FamilyInfo, RunInfo
 
@@ -47,7 +50,7 @@ def make_plan(request: Request, may_be_empty: bool = False) -> Plan:
     cells = whole[len(whole) * (index - 1) // count : len(whole) * index // count]
     cases = dict.fromkeys(cell.case for cell in cells)
 
-    notices = [f"{case.path}: {notice}" for case in cases for notice in _file_notices(case)]
+    notices = _file_notices(cases, request.options.model, is_whole=count == 1)
     suite = NODE_SUITE if any(NODE_SUITE in cell.case.suites for cell in whole[:1]) else None
     folder = request.baseline_folder(suite)
     listed = {}
@@ -76,18 +79,28 @@ def make_plan(request: Request, may_be_empty: bool = False) -> Plan:
     return Plan(request, toolchains, cells, listed, info)
 
 
-def _file_notices(case: Case) -> tuple[str, ...]:
-    """Loading a user's file here refuses a bad one before any time is spent."""
-    return case.load().notices if case.path and case.path.suffix != ".py" else ()
+def _file_notices(cases: Iterable[Case], flags: ModelSettings, is_whole: bool) -> list[str]:
+    """Loading a user's files here refuses a bad one before any time is spent."""
+    files = [case for case in cases if case.path and case.path.suffix != ".py"]
+    if flags.needs_a_file and not files and is_whole:
+        raise BadInput("--shape, --inputs and the flags for data go with .onnx files; name one")
+    notices, unused = [], {*flags.shapes, *flags.tolerances} - {""}
+    for case in files:
+        sample = case.load()
+        notices += [f"{case.path}: {notice}" for notice in sample.notices]
+        unused -= {*sample.inputs, *sample.tolerances}
+    if unused and files and is_whole:
+        raise BadInput(f"--shape or --tolerance names {min(unused)!r}, which no model has")
+    return notices
 
 
 def _one_cell(request: Request, toolchains: dict[str, Toolchain]) -> list[Cell]:
     """The cell whose whole id `-k` is, in whichever suite."""
-    parts = parse_cell_id(request.keyword.strip(), toolchains)
-    case = parts and find_case(parts[0], request.paths)
+    options, parts = request.options, parse_cell_id(request.keyword.strip(), toolchains)
+    case = parts and find_case(parts[0], request.paths, options.model)
     if not parts or not case or slug(case.name) != parts[0]:
         return []
-    return [Cell(case, place(Column(*parts[1:]), toolchains[parts[1]], request.options))]
+    return [Cell(case, column_of_id(case, *parts[1:], toolchains, options))]
 
 
 def _matrix(
@@ -95,7 +108,9 @@ def _matrix(
 ) -> list[Cell]:
     options, matches = request.options, keywords.matcher(request.keyword)
     columns = resolve_columns(options, toolchains, keywords.words(request.keyword))
-    cases = find_cases(request.paths, request.suite)
+    cases = find_cases(request.paths, request.suite, options.model)
+    for case in cases:
+        check_case_options(case, toolchains)
     held = dict.fromkeys(columns, cases)
     for spot in () if options.toolchains else {spot for case in cases for spot in case.seen_on}:
         column = column_seen_on(spot, toolchains)
@@ -109,12 +124,13 @@ def _matrix(
     for column in sorted(held, key=lambda c: (c.toolchain, version_order(c.version), c.id)):
         highest, ending = toolchains[column.toolchain].versions[column.version].opset, column.id
         for case in held[column]:
-            if not matches(f"{slugs[case]}-{ending}"):
+            own = for_case(column, toolchains[column.toolchain], case)
+            if not matches(f"{slugs[case]}-{ending if own is column else own.id}"):
                 continue
             if highest and case.opset and case.opset > highest:
                 past_opset[ending] += 1
             else:
-                cells.append(Cell(case, column))
+                cells.append(Cell(case, own))
     return cells
 
 

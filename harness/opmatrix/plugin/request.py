@@ -10,7 +10,7 @@ from typing import Any
 from opmatrix.catalog.cases import NODE_SUITE
 from opmatrix.catalog.home import builtin_folder
 from opmatrix.catalog.options import Options
-from opmatrix.catalog.settings import read_options, repeat_flags
+from opmatrix.catalog.settings import model_flags, read_options, repeat_flags
 from opmatrix.records.errors import BadInput
 
 
@@ -55,4 +55,6 @@ class Request:
 
     def command_ending(self) -> str:
         """The flags that follow a cell's id in the command that repeats it."""
-        return shlex.join([*repeat_flags(self.options), "--no-cache"])
+        return shlex.join(
+            [*model_flags(self.options.model), *repeat_flags(self.options), "--no-cache"]
+        )

@@ -10,7 +10,7 @@ from typing import Any
 
 import pytest
 
-from opmatrix.catalog.flags import MATRIX_FLAGS, RUN_FLAGS
+from opmatrix.catalog.flags import MATRIX_FLAGS, MODEL_FLAGS, RUN_FLAGS
 from opmatrix.plugin.controller import Controller
 from opmatrix.plugin.handout import unpack
 from opmatrix.plugin.items import Runner
@@ -61,7 +61,7 @@ def _without_paths(arguments: Sequence[str], paths: list[Path]) -> tuple[str, ..
     """xdist repeats the command line on each worker, and refuses a path that a remote one lacks."""
     takes_value = {
         f"--opmatrix-{name}"
-        for name, keywords in (MATRIX_FLAGS | RUN_FLAGS).items()
+        for name, keywords in (MATRIX_FLAGS | MODEL_FLAGS | RUN_FLAGS).items()
         if keywords.get("action") != "store_true"
     }
     kept: list[str] = []

@@ -1,12 +1,12 @@
-"""What is tried (a case), where (a column), and the two together (a cell)."""
+"""What is tried (a case), with which data (a sample), and in which column (a cell)."""
 
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-import msgspec
+from opmatrix.records.column import Column, Precision
 
 if TYPE_CHECKING:
     import numpy as np
@@ -15,8 +15,6 @@ if TYPE_CHECKING:
 else:
     Array = Any
 
-Executor = Literal["local", "docker", "simulated"]
-Precision = Literal["fp32", "fp16", "int8"]
 # As the judge models them. "fp16" never overflows, since an infinity would excuse anything.
 NumberFormat = Precision | Literal["overflowing fp16"]
 # Whether data is the user's or the case's own, or was made up by opmatrix.
@@ -29,6 +27,41 @@ def slug(name: str) -> str:
 
 
 @dataclass(frozen=True)
+class ImageRules:
+    """How an image becomes a tensor: `(pixel - mean) / std`, with pixels of 0 to 255."""
+
+    mean: tuple[float, ...] = (0.0,)
+    # By default 255, or 1 for an input of integers.
+    std: tuple[float, ...] | None = None
+    channels: Literal["rgb", "bgr"] = "rgb"
+    resize: Literal["stretch", "letterbox", "crop"] = "stretch"
+
+
+def form_of(inputs: Mapping[str, Array]) -> tuple[object, ...]:
+    return tuple((name, array.shape, array.dtype.name) for name, array in inputs.items())
+
+
+@dataclass(frozen=True)
+class InputSets:
+    """Sets of inputs that stay in their files, so that any number of them takes no more memory."""
+
+    names: tuple[str, ...]
+    load: Callable[[int], Mapping[str, Array]]
+    digest: str
+    # The `form_of` that each has.
+    form: tuple[object, ...]
+    is_finite: bool = True
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def some(self, numbers: Sequence[int]) -> "InputSets":
+        names = tuple(self.names[number] for number in numbers)
+        load, digest = self.load, f"{self.digest}{list(numbers)}"
+        return replace(self, names=names, load=lambda number: load(numbers[number]), digest=digest)
+
+
+@dataclass(frozen=True)
 class Sample:
     """A serialized ONNX model with fixed shapes, and its inputs in the graph's order."""
 
@@ -36,14 +69,34 @@ class Sample:
     inputs: Mapping[str, Array]
     # Given outputs take the place of the references.
     expected: tuple[Array, ...] | None = None
-    # External data too large to hold in `model`, by the location that the model names.
+    # The files of large weights that are kept out of `model`, by the location that it names.
     weights: Mapping[str, Path] = field(default_factory=dict)
     notices: tuple[str, ...] = ()
     # What the strict checker has against it. It is then tried only if a reference runs it.
-    doubt: str = ""
+    checker_complaint: str = ""
     # Its open dimensions were given sizes, which it may not take.
     resized: bool = False
     inputs_from: Provenance = "generated"
+    # The user's own limits by output name, and under "" the one for all others.
+    tolerances: Mapping[str, float] = field(default_factory=dict)
+    # The first of several sets of inputs, which is `inputs`, and all of them.
+    several: tuple[Mapping[str, Array], InputSets] | None = None
+    calibration: InputSets | None = None
+
+    @property
+    def all_input_sets(self) -> InputSets | None:
+        """None if there is one set, as there is once an edit has given the sample other inputs."""
+        return self.several[1] if self.several and self.several[0] is self.inputs else None
+
+    @property
+    def given_calibration(self) -> InputSets | None:
+        """None if there is none, or if a cut has given the model inputs that it doesn't fit."""
+        fits = self.calibration and self.calibration.form == form_of(self.inputs)
+        return self.calibration if fits else None
+
+    def judged_on(self, sets: InputSets) -> "Sample":
+        first = dict(sets.load(0))
+        return replace(self, inputs=first, several=(first, sets) if len(sets) > 1 else None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,30 +116,17 @@ class Case:
     report: str = ""
     # The user's file that holds it; None for a built-in case.
     path: Path | None = None
+    # By toolchain, the vendor's options that its MODEL.toml sets.
+    options: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    # It is a model that a search made on its way, whose artifact nobody wants.
+    is_candidate: bool = False
 
     @classmethod
     def of(cls, name: str, sample: Sample, path: Path | None = None) -> "Case":
         return cls(name, lambda: sample, family=name, path=path)
 
-
-class Column(msgspec.Struct, frozen=True):
-    """One toolchain version for one target and precision, and how it runs here."""
-
-    toolchain: str
-    version: str
-    target: str
-    precision: Precision
-    executor: Executor = "local"
-    # Why it can't run, with the remedy. Its cells are then `unavailable`.
-    obstacle: str = ""
-
-    @property
-    def id(self) -> str:
-        return f"{self.toolchain}-{self.version}-{self.target}-{self.precision}"
-
-    @property
-    def simulated(self) -> bool:
-        return self.executor == "simulated"
+    def with_sample(self, sample: Sample, is_candidate: bool = True) -> "Case":
+        return replace(self, load=lambda: sample, is_candidate=is_candidate)
 
 
 @dataclass(frozen=True)

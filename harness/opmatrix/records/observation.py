@@ -51,6 +51,7 @@ class Observation(msgspec.Struct, frozen=True, kw_only=True):
     declared: tuple[TensorSpec, ...] | None = None
     # The manifest's extra that the environment had, because the driver asked for it.
     extra: str | None = None
+    artifact_bytes: int | None = None
 
 
 class CpuNode(msgspec.Struct, frozen=True):
@@ -60,6 +61,7 @@ class CpuNode(msgspec.Struct, frozen=True):
     operator: str
     # The compiler added this operator at the node, which may itself be on the accelerator.
     added: bool = False
+    reason: str = ""
 
 
 class Reading(msgspec.Struct, frozen=True, kw_only=True):
@@ -75,3 +77,9 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True):
     compiler_pass: str | None = None
     # Kept in the result as it is; must be JSON.
     details: dict[str, Any] = {}
+    # Of `cycles`, `memory_bytes` and `milliseconds`, those that the compiler estimates.
+    estimates: dict[str, float] = {}
+    # The compiler's estimate by the user's node.
+    node_cycles: dict[str, int] = {}
+    # The user's nodes at which data is only laid out anew on the CPU, which is no fallback.
+    cpu_reshapes: tuple[str, ...] = ()

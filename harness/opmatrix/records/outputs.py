@@ -10,7 +10,7 @@ Cause = Literal["toolchain", "precision"]
 Difference = Literal["count", "shape", "type", "values"]
 
 
-class Span(msgspec.Struct, frozen=True):
+class Slices(msgspec.Struct, frozen=True):
     """Some slices of a tensor along one axis, as runs from a first to a last index."""
 
     axis: int
@@ -21,7 +21,7 @@ class PartCheck(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Values of an output that are judged together, at their own scale."""
 
     # None for the whole output, and for values that are scattered over it.
-    span: Span | None = None
+    span: Slices | None = None
     # The largest expected magnitude. `error` and `limit` are shares of it.
     scale: float
     error: float
@@ -45,4 +45,9 @@ class OutputCheck(msgspec.Struct, frozen=True, kw_only=True):
     parts: tuple[PartCheck, ...] = ()
     difference: Difference | None = None
     cause: Cause | None = None
+    # The figures that people quote, at their worst over all inputs. They decide nothing.
+    cosine: float | None = None
+    snr_db: float | None = None
+    # Where it looks like class scores, the share of its rows whose best class is the right one.
+    top1: float | None = None
     note: str = ""

@@ -5,7 +5,9 @@ from typing import Any, Literal
 
 import msgspec
 
-from opmatrix.records.case import Column, Executor, Precision, Provenance
+from opmatrix.records.case import Provenance
+from opmatrix.records.column import Column, Executor, Precision
+from opmatrix.records.costs import Costs
 from opmatrix.records.outputs import Cause, Difference, OutputCheck
 
 SCHEMA = 1
@@ -14,7 +16,7 @@ ADDED_AT = " added at "
 # The signature of every mismatch whose cause is the precision.
 PRECISION_LOSS = "mismatch:compare:precision"
 
-Stage = Literal["load", "compile", "run", "compare"]
+Stage = Literal["convert", "load", "compile", "run", "compare"]
 Depth = Literal["compiled", "emulated", "executed"]
 
 
@@ -66,6 +68,8 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     target: str
     precision: Precision
     executor: Executor
+    # The vendor's options that were set.
+    options: dict[str, Any] = {}
     status: Status
     stage: Stage | None = None
     # How far the toolchain got with nothing refused. None if it is simulated or built nothing.
@@ -88,6 +92,18 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     frames: tuple[str, ...] = ()
     # What runs on the CPU in place of `cpu_nodes`.
     cpu_operators: tuple[str, ...] = ()
+    # For a node of `cpu_nodes`, the toolchain's reason, where it gives one.
+    cpu_reasons: dict[str, str] = {}
+    # The nodes at which data is only laid out anew on the CPU, which is no fallback.
+    cpu_reshapes: tuple[str, ...] = ()
+    costs: Costs = Costs()
+    # The cycles of the few nodes that take most, the slowest first.
+    slowest_nodes: dict[str, int] = {}
+    # Of several sets of inputs: how many were judged, how many were wrong, and the name of the
+    # worst, which is the one that `outputs` and `error` speak of.
+    input_sets: int = 1
+    wrong_inputs: int = 0
+    worst_input: str | None = None
     outputs: tuple[OutputCheck, ...] = ()
     # Of a mismatch: what differs in its worst output, and whose doing that is.
     difference: Difference | None = None
@@ -116,7 +132,8 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def column(self) -> Column:
-        return Column(self.toolchain, self.version, self.target, self.precision, self.executor)
+        column = Column(self.toolchain, self.version, self.target, self.precision, self.executor)
+        return column.with_options(self.options) if self.options else column
 
     @property
     def simulated(self) -> bool:

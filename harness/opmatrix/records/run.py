@@ -1,7 +1,7 @@
 """A run: its results, and what was planned, so that a missing result can be told from a pass."""
 
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
 
 import msgspec
 
@@ -53,6 +53,10 @@ def never_ran(required: Collection[str], results: Iterable[Result]) -> list[str]
 class Run:
     info: RunInfo
     results: tuple[Result, ...]
+    # Of a run that was read: each result's own line by id, and the keys of `run.json` that only a
+    # later release knows. Written back, they lose none of that release's fields.
+    stored_lines: Mapping[str, bytes] = field(default_factory=dict, compare=False)
+    unknown_info: Mapping[str, object] = field(default_factory=dict, compare=False)
 
     @property
     def gaps(self) -> list[str]:

@@ -8,16 +8,17 @@ from typing import Any
 import onnx
 from rich.console import Console
 
-from opmatrix.diagnose.check import Diagnosis, Finding
-from opmatrix.diagnose.locate import Culprit
-from opmatrix.diagnose.reduce import Reduction, count_nodes
-from opmatrix.diagnose.versions import Turn
 from opmatrix.graphs.nodes import attributes
 from opmatrix.records.result import ADDED_AT, Result, Status
+from opmatrix.records.words import node_words
 from opmatrix.reports.console import one_line
-from opmatrix.reports.digest import node_words
+from opmatrix.reports.costs import cost_lines
 from opmatrix.reports.output_errors import error_lines, loss_lines
 from opmatrix.reports.terminal import print_matrix, status_text
+from opmatrix.searches.check.search import Diagnosis, ModelFault
+from opmatrix.searches.check.turns import Turn
+from opmatrix.searches.reduce.search import Reduction, count_nodes
+from opmatrix.searches.shared.locate import Culprit
 
 # A wider place is no pattern, and is given by its ends.
 _LONGEST_PATTERN = 8
@@ -27,7 +28,11 @@ _KNOWN_SHOWN = 3
 
 def print_diagnosis(console: Console, diagnosis: Diagnosis) -> None:
     print_matrix(console, diagnosis.results)
-    paragraphs = [list(error_lines(diagnosis.results)), list(_history(diagnosis.turns))]
+    paragraphs = [
+        list(error_lines(diagnosis.results)),
+        list(cost_lines(diagnosis.results)),
+        list(_history(diagnosis.turns)),
+    ]
     paragraphs += [list(_finding(finding)) for finding in diagnosis.findings]
     paragraphs.append(list(_caveats(diagnosis)))
     for lines in filter(None, paragraphs):
@@ -113,10 +118,10 @@ def _turn(turn: Turn) -> str:
 
 
 def _title(result: Result, versions: str) -> str:
-    return f"{result.toolchain} {versions}".strip() + f", {result.target}, {result.precision}"
+    return result.column.title(versions)
 
 
-def _finding(finding: Finding) -> Iterator[str]:
+def _finding(finding: ModelFault) -> Iterator[str]:
     fault = finding.newest
     versions = " and ".join(result.version for result in finding.results)
     versions = versions.replace(" and ", ", ", max(len(finding.results) - 2, 0))
@@ -169,6 +174,8 @@ def _on_cpu(result: Result, culprits: Sequence[Culprit]) -> Iterator[str]:
     yield f"  On the CPU, {_count(sum(map(len, by_operator.values())), 'node')}:"
     for operator, labels in by_operator.items():
         yield "    " + one_line(f"{operator}: {', '.join(labels)}")
+        reasons = dict.fromkeys(filter(None, map(result.cpu_reasons.get, labels)))
+        yield from (f"      because: {one_line(each)}" for each in reasons if not result.simulated)
 
 
 def _hidden(culprits: Sequence[Culprit]) -> Iterator[str]:

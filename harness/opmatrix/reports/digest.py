@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from opmatrix.catalog.toolchains import version_order
-from opmatrix.records.case import Column
+from opmatrix.records.column import Column
 from opmatrix.records.errors import Exit
 from opmatrix.records.result import Change, Result, Status
 from opmatrix.records.run import Run
@@ -32,30 +32,11 @@ def news(result: Result) -> str:
     return "flaky" if result.flaky else "unlisted" if result.status.is_fault else ""
 
 
-def status_words(result: Result) -> str:
-    """The status, with whatever makes it less than an executed result."""
-    if result.simulated:
-        passed = result.status is Status.PASS
-        return f"simulated: {'no known limit' if passed else result.status}"
-    if result.cause == "precision":
-        emulated = ", emulated" * (result.depth == "emulated")
-        return f"{result.status} (from the precision{emulated})"
-    if result.signal:
-        return f"{result.status} ({result.signal})"
-    if result.depth == "compiled":
-        return f"{result.status} (compiled only)"
-    return f"{result.status} (emulated)" if result.depth == "emulated" else result.status.value
-
-
 def new_cpu_words(result: Result) -> str:
     """Empty unless nodes have newly left the accelerator."""
     nodes = result.new_cpu_nodes
     more = f" and {len(nodes) - _NAMED_NODES:,} more" * (len(nodes) > _NAMED_NODES)
     return f"newly on the CPU: {', '.join(nodes[:_NAMED_NODES])}{more}" if nodes else ""
-
-
-def node_words(label: str, operator: str) -> str:
-    return label if operator in label else f"{label} ({operator})"
 
 
 def by_column(results: Iterable[Result]) -> dict[Column, list[Result]]:
@@ -65,7 +46,14 @@ def by_column(results: Iterable[Result]) -> dict[Column, list[Result]]:
         columns.setdefault(result.column, []).append(result)
     order = sorted(
         columns,
-        key=lambda c: (c.simulated, c.toolchain, c.target, c.precision, version_order(c.version)),
+        key=lambda c: (
+            c.simulated,
+            c.toolchain,
+            c.target,
+            c.precision,
+            c.options_json,
+            version_order(c.version),
+        ),
     )
     return {column: columns[column] for column in order}
 

@@ -5,13 +5,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from opmatrix.diagnose.fix import Attempt, Change, Repair, Version
-from opmatrix.diagnose.fix_checks import works
-from opmatrix.diagnose.rewrites.contract import spell
+from opmatrix.graphs.rewrites.contract import spell
 from opmatrix.records.result import Result, Status
+from opmatrix.records.words import node_words, status_words
 from opmatrix.reports.console import one_line
-from opmatrix.reports.digest import node_words, status_words
 from opmatrix.reports.limits import title
+from opmatrix.searches.fix.checks import works
+from opmatrix.searches.fix.search import Attempt, ModelChange, Repair, Revision
 
 _MOST_SHOWN = 20
 
@@ -30,7 +30,7 @@ def repair_lines(repair: Repair, path: Path, columns: int) -> list[str]:
     return list(map(one_line, lines))
 
 
-def _fixed(repair: Repair, fixed: Version, path: Path) -> Iterator[str]:
+def _fixed(repair: Repair, fixed: Revision, path: Path) -> Iterator[str]:
     after = fixed.result
     yield "Changed:"
     yield from (f"  {_change(change)}" for change in fixed.changes)
@@ -69,7 +69,7 @@ def _reason(repair: Repair) -> str:
     return repair.obstacle or tried
 
 
-def _places(version: Version) -> list[str]:
+def _places(version: Revision) -> list[str]:
     lines = []
     for culprit in version.culprits:
         nodes = " + ".join(map(node_words, culprit.labels, culprit.operators))
@@ -106,7 +106,7 @@ def _attempt(attempt: Attempt) -> str:
     return status_words(outcome) if outcome.status.is_verdict else _outcome(outcome)
 
 
-def _change(change: Change) -> str:
+def _change(change: ModelChange) -> str:
     if change.node is None or change.operator is None:
         return f"the whole model → {change.rewrite}"
     return f"{node_words(change.node, change.operator)} → {change.rewrite}"

@@ -11,7 +11,7 @@ import jinja2
 import msgspec
 from markupsafe import Markup
 
-from opmatrix.records.case import Column
+from opmatrix.records.column import Column
 from opmatrix.records.result import Result
 from opmatrix.records.run import Run, RunInfo
 from opmatrix.reports.digest import NEWS, Digest, by_column, news
@@ -73,7 +73,13 @@ def _data(
         "news": {key: heading for key, (heading, _) in NEWS.items()},
         "families": info.families,
         "columns": [
-            {**msgspec.structs.asdict(c), "id": c.id, "pastOpset": info.past_opset.get(c.id, 0)}
+            {
+                **msgspec.structs.asdict(c),
+                "id": c.id,
+                "name": c.title(),
+                "tag": c.options_tag,
+                "pastOpset": info.past_opset.get(c.id, 0),
+            }
             for c in columns
         ],
         "cases": list(cases),

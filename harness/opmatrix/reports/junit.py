@@ -9,7 +9,8 @@ from junitparser.junitparser import FinalResult
 
 from opmatrix.records.result import Result, Status
 from opmatrix.records.run import Run
-from opmatrix.reports.digest import Digest, by_column, news, status_words
+from opmatrix.records.words import status_words
+from opmatrix.reports.digest import Digest, by_column, news
 
 # XML 1.0 has no way to hold these, not even as character references.
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")

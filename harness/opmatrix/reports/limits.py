@@ -7,11 +7,11 @@ from typing import Any
 from rich.console import Console
 from rich.table import Table
 
-from opmatrix.diagnose.limits import NO_FAULT, Finding, Question
-from opmatrix.diagnose.limits_rows import Row, rows
-from opmatrix.records.case import Column
+from opmatrix.records.column import Column
+from opmatrix.records.words import status_words
 from opmatrix.reports.console import one_line
-from opmatrix.reports.digest import status_words
+from opmatrix.searches.limits.question import NO_FAULT, ColumnLimits, Question
+from opmatrix.searches.limits.rows import Row, rows
 
 
 def heading(question: Question) -> str:
@@ -21,11 +21,11 @@ def heading(question: Question) -> str:
 
 
 def title(column: Column) -> str:
-    name = f"{column.toolchain} {column.version}, {column.target}, {column.precision}"
+    name = column.title()
     return f"{name} (simulated)" if column.simulated else name
 
 
-def print_finding(console: Console, question: Question, finding: Finding) -> None:
+def print_finding(console: Console, question: Question, finding: ColumnLimits) -> None:
     verdict = " and ".join(finding.kinds) or "no verdict"
     opening = [f"{title(finding.column)}: {verdict}.", *_changes(question, finding)]
     console.print("\n" + " ".join(opening), soft_wrap=True)
@@ -41,7 +41,7 @@ def print_finding(console: Console, question: Question, finding: Finding) -> Non
         console.print("  " + one_line(line), soft_wrap=True)
 
 
-def _changes(question: Question, finding: Finding) -> Iterator[str]:
+def _changes(question: Question, finding: ColumnLimits) -> Iterator[str]:
     if "threshold" in finding.kinds:
         for left, right in pairwise(finding.spans):
             between = f"between {left.high} and {right.low}"
@@ -70,7 +70,7 @@ def _values(row: Row) -> str:
     return f"{stretch}, remainder {_listed(row.remainders)} by {span.period}"
 
 
-def _notes(finding: Finding) -> Iterator[str]:
+def _notes(finding: ColumnLimits) -> Iterator[str]:
     faults: dict[str, int] = {}
     for row in rows(finding):
         if row.outcome != NO_FAULT:
@@ -98,7 +98,7 @@ def _listed(values: Iterable[int]) -> str:
     return ", ".join(f"{row[0]}..{row[-1]}" if len(row) > 2 else ", ".join(row) for row in rows)
 
 
-def as_json(question: Question, findings: Sequence[Finding]) -> dict[str, Any]:
+def as_json(question: Question, findings: Sequence[ColumnLimits]) -> dict[str, Any]:
     """The keys beside `results`."""
     return {
         "family": question.family.name,
@@ -109,7 +109,7 @@ def as_json(question: Question, findings: Sequence[Finding]) -> dict[str, Any]:
     }
 
 
-def _finding_json(finding: Finding) -> dict[str, Any]:
+def _finding_json(finding: ColumnLimits) -> dict[str, Any]:
     return {
         "column": finding.column.id,
         "simulated": finding.column.simulated,

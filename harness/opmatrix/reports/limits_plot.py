@@ -8,10 +8,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from opmatrix.diagnose.limits import Finding, Question
-from opmatrix.diagnose.limits_rows import Row, rows
 from opmatrix.records.result import Status
 from opmatrix.reports.limits import heading, title
+from opmatrix.searches.limits.question import ColumnLimits, Question
+from opmatrix.searches.limits.rows import Row, rows
 
 # Colours that stay apart for the colour-blind, each with a shape of its own.
 _LOOKS = {
@@ -29,7 +29,7 @@ _NO_VERDICT = ("#888888", ".")
 _MOST_STRIPES = 2000
 
 
-def save_plot(question: Question, findings: Sequence[Finding], path: Path) -> None:
+def save_plot(question: Question, findings: Sequence[ColumnLimits], path: Path) -> None:
     # A $ in a user's name is not mathematics.
     with rc_context({"text.parse_math": False, "svg.fonttype": "none"}):
         figure = Figure(figsize=(11, 1.8 + 0.55 * len(findings)), layout="constrained")

@@ -4,10 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from opmatrix.records.case import Column
+from opmatrix.records.column import Column
 from opmatrix.records.result import Result, Status
 from opmatrix.records.run import Run
-from opmatrix.reports.digest import NEWS, Digest, by_column, new_cpu_words, news, status_words
+from opmatrix.records.words import status_words
+from opmatrix.reports.digest import NEWS, Digest, by_column, new_cpu_words, news
 
 # GitHub drops a step's summary that is over 1 MiB. The rest is room for the job's own lines.
 MOST_BYTES = 1_000_000
@@ -81,7 +82,7 @@ def _table(columns: dict[Column, list[Result]], past_opset: dict[str, int]) -> s
     headings = [heading for heading in order if any(counts[heading] for counts in rows.values())]
     lines = [_row(["", *headings]), _row([":--", *["--:"] * len(headings)])]
     for column, counts in rows.items():
-        name = f"{column.toolchain} {column.version}, {column.target}, {column.precision}"
+        name = column.title()
         numbers = (f"{counts[heading]:,}" if counts[heading] else "" for heading in headings)
         lines.append(_row([_prose(name), *numbers]))
     return "\n".join(lines)

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from opmatrix.diagnose.locate import Culprit
 from opmatrix.records.outputs import OutputCheck, PartCheck
 from opmatrix.records.result import Result
+from opmatrix.records.words import node_words
 from opmatrix.reports.console import one_line
-from opmatrix.reports.digest import node_words
+from opmatrix.searches.shared.locate import Culprit
 
 _MOST_OUTPUTS = 8
 _MOST_RUNS = 3
@@ -27,22 +27,31 @@ def error_lines(results: Sequence[Result]) -> Iterator[str]:
     shared: dict[tuple[object, ...], list[Result]] = {}
     for result in results:
         if any(output.compared for output in result.outputs):
-            key = result.toolchain, result.target, result.precision, tuple(_table(result.outputs))
+            key = result.column.line, result.worst_input, tuple(_table(result.outputs))
             shared.setdefault(key, []).append(result)
     for same in shared.values():
         first, versions = same[0], ", ".join(result.version for result in same)
-        yield f"Outputs on {first.toolchain} {versions}, {first.target}, {first.precision}:"
+        yield f"Outputs on {first.column.title(versions)}:"
+        if first.worst_input:
+            wrong = f"{first.wrong_inputs} wrong" if first.wrong_inputs else "none wrong"
+            yield one_line(
+                f"  Of {first.input_sets} inputs ({wrong}), the worst is {first.worst_input}:"
+            )
         yield from _table(first.outputs)
     judged = [result for same in shared.values() for result in same]
     if any(result.inputs == "generated" for result in judged):
         yield "The inputs were made up. Real ones may give other errors: give them with --inputs."
     if any(result.calibration == "generated" for result in judged):
-        yield "int8 was calibrated on generated data."
+        yield "int8 was calibrated on generated data. Give your own with --calibration."
+    elif any(result.calibration for result in judged):
+        yield "int8 was calibrated on the data that you gave."
 
 
 def _table(outputs: Sequence[OutputCheck]) -> Iterator[str]:
     right = [output for output in outputs if not output.difference][_MOST_OUTPUTS:]
-    rows = [row for output in outputs if output not in right for row in _rows(output)]
+    rows = []
+    for output in (each for each in outputs if each not in right):
+        rows += [*_rows(output), *[("", "", figure_words(output))] * (output.cosine is not None)]
     widths = [max(len(row[column]) for row in rows) for column in range(2)]
     for name, part, words in rows:
         cells = [name.ljust(widths[0]), *[part.ljust(widths[1])] * bool(widths[1]), words]
@@ -68,6 +77,13 @@ def _rows(output: OutputCheck) -> Iterator[tuple[str, str, str]]:
             where,
             f"error {part.error:<7.2g}  {limit}  {_WORDS[part.cause]}",
         )
+
+
+def figure_words(output: OutputCheck) -> str:
+    if output.cosine is None:
+        return ""
+    top1 = "" if output.top1 is None else f", top-1 agrees {output.top1:.1%}"
+    return f"cosine {output.cosine:.4f}, signal to noise {output.snr_db:.1f} dB{top1}"
 
 
 def _part_words(part: PartCheck) -> str:

@@ -8,8 +8,10 @@ from rich.console import Console
 from opmatrix.history.diff import Diff, Pair
 from opmatrix.records.result import Result, Status
 from opmatrix.records.run import Run
+from opmatrix.records.words import status_words
 from opmatrix.reports.console import one_line
-from opmatrix.reports.digest import NEWS, digest, new_cpu_words, news, status_words
+from opmatrix.reports.costs import move_words
+from opmatrix.reports.digest import NEWS, digest, new_cpu_words, news
 
 _MOST_GROUPS = 8
 _LOG_LINES = 12
@@ -91,6 +93,12 @@ def print_diff(console: Console, found: Diff) -> None:
     for heading, pairs, most in sections:
         was = {new.id: status_words(old) for old, new in pairs}
         _print_groups(console, heading, [new for _, new in pairs], was, most)
+    if moves := sorted(found.costs, key=lambda move: (not move.is_past_limit, -abs(move.growth))):
+        console.print(f"Costs that moved: {len(moves):,}", style="bold")
+        shown = max(2 * _MOST_GROUPS, sum(move.is_past_limit for move in moves))
+        for move in moves[:shown]:
+            console.print(f"  {move.new.id}: {move_words(move)}", soft_wrap=True)
+        console.print(f"  and {len(moves) - shown:,} more\n" * (len(moves) > shown))
     if found.fixed:
         console.print(f"Fixed: {len(found.fixed):,}", style="bold")
         for old, new in found.fixed[: 2 * _MOST_GROUPS]:

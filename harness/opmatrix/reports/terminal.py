@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from rich.console import Console
 from rich.text import Text
 
-from opmatrix.records.case import Column
+from opmatrix.records.column import Column
 from opmatrix.records.result import Change, Result, Status
 from opmatrix.reports.digest import by_column
 
@@ -38,7 +38,7 @@ def print_matrix(console: Console, results: Iterable[Result]) -> None:
     """Simulated versions get tables of their own."""
     tables: dict[tuple[str, bool], dict[Column, list[Result]]] = {}
     for column, held in by_column(results).items():
-        title = f"{column.toolchain}, {column.target}, {column.precision}"
+        title = column.title("")
         tables.setdefault((title, column.simulated), {})[column] = held
     for (title, _), columns in tables.items():
         _print_table(console, title, columns, hide_passes=len(tables) > 1)

@@ -4,43 +4,6 @@ from typing import Any
 
 from rich.console import Console
 
-from opmatrix.catalog.options import Options
-from opmatrix.catalog.rules import Rules
-from opmatrix.catalog.toolchains import Toolchain
-from opmatrix.engine.columns import choose_executor
-from opmatrix.executors.choice import is_prepared, obstacle
-from opmatrix.records.case import Executor
-
-
-def survey(toolchain: Toolchain, options: Options) -> dict[str, Any]:
-    if toolchain.limits.is_file():
-        Rules(toolchain)  # So that a mistake in it shows here.
-    versions = []
-    for name, source in toolchain.versions.items():
-        executor, why_not = choose_executor(toolchain, name, options)
-        real: Executor = "docker" if source.image else "local"
-        versions.append(
-            {
-                "version": name,
-                "executor": executor,
-                "obstacle": why_not,
-                "installed": not why_not and is_prepared(toolchain, name, executor),
-                "not_real_because": obstacle(toolchain, name, real)
-                if executor == "simulated"
-                else "",
-            }
-        )
-    manifest = toolchain.manifest
-    return {
-        "name": toolchain.name,
-        "title": manifest.title,
-        "tried": manifest.tried,
-        "note": manifest.note,
-        "default_target": manifest.default_target,
-        "targets": {name: target.precisions for name, target in toolchain.targets.items()},
-        "versions": versions,
-    }
-
 
 def _how(version: dict[str, Any]) -> str:
     if version["obstacle"]:
@@ -67,6 +30,8 @@ def print_surveys(console: Console, surveys: list[dict[str, Any]]) -> None:
             by_precisions.setdefault(", ".join(precisions), []).append(name)
         for precisions, targets in by_precisions.items():
             console.print(f"  targets in {precisions}: {', '.join(targets)}", soft_wrap=True)
+        if each["options"]:
+            console.print(f"  options: {', '.join(each['options'])}", soft_wrap=True)
         width = max(len(version["version"]) for version in each["versions"])
         for version in each["versions"]:
             console.print(f"  {version['version']:<{width}}  {_how(version)}", soft_wrap=True)

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from opmatrix.graphs.origins import Origins
-from opmatrix.records.case import Array, NumberFormat, Precision
+from opmatrix.records.case import Array, NumberFormat
+from opmatrix.records.column import Precision
 
 Outputs = tuple[Array, ...]
 
@@ -46,6 +47,13 @@ class Expectations(Protocol):
 
     @property
     def origins(self) -> Sequence[Origins]: ...
+
+    @property
+    def calibrated_sizes(self) -> Outputs | None:
+        """The largest magnitude of each value over the user's calibration. None without one."""
+
+    @property
+    def is_users_data(self) -> bool: ...
 
     def is_residue(self, index: int) -> bool:
         """Whether the case's own output is less than its inputs' last bit, and so out of reach."""

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from opmatrix.engine.judge.expectations import Criteria, Expectations, Outputs
+from opmatrix.engine.judge.figures import quoted_figures
 from opmatrix.engine.judge.values import Values, check_values, severity
 from opmatrix.records.case import Array, NumberFormat
 from opmatrix.records.magnitudes import FP16_TINY
@@ -55,21 +56,37 @@ def compare(
             runs = () if second else expectations.rounded_runs(number_format)
             return [run[index] for run in runs if run[index].shape == expected[index].shape]
 
+        def calibrated_sizes(index: int = index) -> Array | None:
+            sizes = None if second else expectations.calibrated_sizes
+            return sizes[index] if sizes and sizes[index].shape == expected[index].shape else None
+
         if wrong := _check_form(name, actual, wanted, criteria):
             checks.append(wrong)
         elif not isinstance(actual, np.ndarray):
             checks.append(OutputCheck(name=name, note="it was not run"))
-        elif reason := expectations.undecided.get(name) or _out_of_reach(wanted, criteria):
+        elif reason := expectations.undecided.get(name) or _out_of_reach(actual, wanted, criteria):
             checks.append(OutputCheck(name=name, note=reason))
         else:
             tolerance = criteria.tolerances.get(name, criteria.tolerances.get(""))
             origins, actual = expectations.origins[index], actual.reshape(wanted.shape)
             check, allowed[index] = check_values(
-                Values(name, actual, wanted, origins, rounded_runs, criteria.precision, tolerance)
+                Values(
+                    name,
+                    actual,
+                    wanted,
+                    origins,
+                    rounded_runs,
+                    calibrated_sizes,
+                    criteria.precision,
+                    tolerance,
+                )
             )
             if check.cause and expectations.is_residue(index):
                 check = OutputCheck(name=name, note="rounding alone decides its values")
-            checks.append(msgspec.structs.replace(check, note=check.note or _values_note(check)))
+            is_quoted = expectations.is_users_data or criteria.precision == "int8"
+            figures = quoted_figures(actual, wanted) if is_quoted else {}
+            note = check.note or _values_note(check)
+            checks.append(msgspec.structs.replace(check, note=note, **figures))
     return Comparison(tuple(checks), allowed)
 
 
@@ -94,14 +111,15 @@ def _check_form(
     return None
 
 
-def _out_of_reach(expected: Array, criteria: Criteria) -> str:
+def _out_of_reach(actual: Array, expected: Array, criteria: Criteria) -> str:
     if expected.dtype.kind != "f" or criteria.precision == "fp32":
         return ""
-    finite = np.isfinite(expected)
     if criteria.precision == "int8":
-        return "" if finite.all() else "int8 has no NaN or infinity"
-    is_tiny = 0 < np.abs(expected).max(initial=0, where=finite) < FP16_TINY
-    return "its values are below the range of fp16" if is_tiny and finite.all() else ""
+        return "" if np.isfinite(expected).all() else "int8 has no NaN or infinity"
+    is_tiny = expected.any() and all(
+        (np.abs(each) < FP16_TINY).all() for each in (actual, expected)
+    )
+    return "its values are below the range of fp16" if is_tiny else ""
 
 
 def _values_note(check: OutputCheck) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 from opmatrix.graphs.origins import Origins
 from opmatrix.records.case import Array
 from opmatrix.records.magnitudes import FAR_APART, FP16_MAX, size_classes
-from opmatrix.records.outputs import Span
+from opmatrix.records.outputs import Slices
 
 # Fewer values than this are too often small by chance to be a channel with a size of its own.
 _SMALLEST_SLICE = 8
@@ -86,12 +86,12 @@ def _holds_channels(shape: tuple[int, ...], axis: int) -> bool:
     return axis == (len(shape) - 1 if channels_last else 1)
 
 
-def span_of(mask: Array) -> Span | None:
+def span_of(mask: Array) -> Slices | None:
     """The slices that make up the mask, if it is a choice of them along one axis."""
     for axis in range(mask.ndim):
         others = tuple(each for each in range(mask.ndim) if each != axis)
         taken = mask.any(others)
         if not taken.all() and np.array_equal(taken, mask.all(others)):
             edges = np.flatnonzero(np.diff(taken, prepend=False, append=False)).reshape(-1, 2)
-            return Span(axis, tuple((int(start), int(stop) - 1) for start, stop in edges))
+            return Slices(axis, tuple((int(start), int(stop) - 1) for start, stop in edges))
     return None

@@ -38,7 +38,12 @@ def predict(
             named = signature(rule.status, rule.stage, "simulated", rule.name)
             verdict = Verdict(Status(rule.status), stage=rule.stage, signature=named)
         else:
-            verdict = fallback([CpuNode(node_label(h.node), h.node.op_type) for h in certain])
+            verdict = fallback(
+                [
+                    CpuNode(node_label(h.node), h.node.op_type, reason=h.rule.message)
+                    for h in certain
+                ]
+            )
         reasons = [
             f"{_some(_labels([hit for hit in deciding if hit.rule is each]))}: {each.message}"
             for each in dict.fromkeys(hit.rule for hit in deciding)

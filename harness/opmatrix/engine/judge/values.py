@@ -8,7 +8,8 @@ import numpy as np
 
 from opmatrix.engine.judge.parts import Part, find_parts, span_of
 from opmatrix.graphs.origins import Origins
-from opmatrix.records.case import Array, NumberFormat, Precision
+from opmatrix.records.case import Array, NumberFormat
+from opmatrix.records.column import Precision
 from opmatrix.records.magnitudes import FP16_TINY
 from opmatrix.records.outputs import Cause, OutputCheck, PartCheck
 
@@ -37,6 +38,8 @@ class Values:
     expected: Array
     origins: Origins
     rounded_runs: RoundedRuns
+    # The largest magnitude of each value over the user's calibration, if there is one.
+    calibrated_sizes: Callable[[], Array | None]
     precision: Precision
     tolerance: float | None
 
@@ -137,7 +140,7 @@ def _check_part(
     largest = float(differences.max())
     limit = plain if values.tolerance is None else values.tolerance
     if values.precision == "fp16" and values.tolerance is None:
-        limit = max(limit, min(FP16_TINY / scale, 1))
+        limit = max(limit, FP16_TINY / scale)
 
     def checked(limit: float, cause: Cause | None = None, mean_limit: float = 0) -> PartCheck:
         return PartCheck(
@@ -150,6 +153,8 @@ def _check_part(
             cause=cause,
         )
 
+    if largest > limit * scale:
+        scale = max(scale, _calibrated_scale(values, part))
     if largest <= limit * scale:
         return checked(limit), limit * scale
     spreads = _spreads(values, part, values.precision)
@@ -163,6 +168,14 @@ def _check_part(
     ):
         return checked(limit, "precision"), allowance.largest
     return checked(allowance.largest / scale, None, allowance.mean / scale), allowance.largest
+
+
+def _calibrated_scale(values: Values, part: Part) -> float:
+    """The scores of a photo with nothing in it are merely near zero: their scale is the one that
+    they have when there is something."""
+    is_scores = np.broadcast_to(values.origins.saturating, part.mask.shape)[part.mask].all()
+    sizes = values.calibrated_sizes() if values.precision == "int8" and is_scores else None
+    return _magnitude(sizes[part.mask]) if sizes is not None else 0
 
 
 def _spreads(values: Values, part: Part, number_format: NumberFormat) -> list[Array]:
@@ -190,6 +203,8 @@ def _is_lost_to_format(
     values: Values, part: Part, differences: Array, spreads: list[Array], plain: float
 ) -> bool:
     expected = values.expected[part.mask]
+    # As large as it is when the model finds something.
+    expected = expected * max(_calibrated_scale(values, part) / (_magnitude(expected) or 1), 1)
     if part.incidental or values.precision == "fp32" or not _is_lost(differences, expected, plain):
         return False
     size = _mean_size(expected)
@@ -209,9 +224,15 @@ def _is_lost(differences: Array, expected: Array, plain: float) -> bool:
 
 def _overflow_explains(values: Values, part: Part, plain: float) -> bool:
     """Whether real casts to fp16 destroy the part, or all of it that the toolchain got wrong."""
-    if values.precision != "fp16" or not (casts := values.rounded_runs("overflowing fp16")):
-        return False
-    expected, cast = values.expected[part.mask], casts[0][part.mask]
+    casts = values.rounded_runs("overflowing fp16") if values.precision == "fp16" else []
+    # A run that ends in NaN explains no output that is finite.
+    is_finite = np.isfinite(values.actual[part.mask]).all()
+    alike = (run[part.mask] for run in casts if np.isfinite(run[part.mask]).all() == is_finite)
+    return any(_cast_explains(values, part, cast, plain) for cast in alike)
+
+
+def _cast_explains(values: Values, part: Part, cast: Array, plain: float) -> bool:
+    expected = values.expected[part.mask]
     threshold = plain * (_magnitude(expected) or 1.0)
     unbounded = next(iter(values.rounded_runs("fp16")), values.expected)[part.mask]
     off = _distance(cast, expected)

@@ -35,6 +35,10 @@ class Verdict:
     frames: tuple[str, ...] = ()
     cpu_nodes: tuple[str, ...] = ()
     cpu_operators: tuple[str, ...] = ()
+    cpu_reasons: dict[str, str] = field(default_factory=dict)
+    input_sets: int = 1
+    wrong_inputs: int = 0
+    worst_input: str | None = None
     error: float | None = None
     unchecked: bool = False
     outputs: tuple[OutputCheck, ...] = ()
@@ -135,6 +139,7 @@ def fallback(nodes: Collection[CpuNode]) -> Verdict:
         signature=signature(Status.FALLBACK, "compile", "+".join(operators)),
         cpu_nodes=tuple(dict.fromkeys(map(_cpu_label, nodes))),
         cpu_operators=tuple(operators),
+        cpu_reasons={_cpu_label(each): each.reason for each in nodes if each.reason},
     )
 
 

@@ -8,10 +8,11 @@ import signal
 import sys
 import tempfile
 import traceback
-from typing import Any, Dict, NoReturn
+from typing import Any, Callable, Dict, NoReturn
 
 from .frames import CrashRecorder
 from .job import Job, Stop
+from .stages import drive
 
 _PR_SET_PDEATHSIG = 1
 _LIBC = ctypes.CDLL(None)
@@ -28,15 +29,20 @@ _MACHINE_ERRORS = (
 
 
 def run_cell(
-    driver: Any, request: Dict[str, Any], folder: str, log: int, recorder: CrashRecorder
+    load_driver: Callable[[], Any],
+    request: Dict[str, Any],
+    folder: str,
+    log: int,
+    recorder: CrashRecorder,
 ) -> NoReturn:
     status = 1
     try:
         _isolate(folder, log)
+        driver = load_driver()  # Before the handlers, which a runtime's own would replace.
         recorder.arm(_create(folder, "frames"))
         job = Job(request, folder, _create(folder, "journal"))
         pid = os.getpid()
-        ending = _drive(driver, job)
+        ending = _drive(driver, job, request["task"])
         if os.getpid() == pid:  # A toolchain's own fork may return here too.
             job._record(**ending)
         status = 0
@@ -62,13 +68,14 @@ def _isolate(folder: str, log: int) -> None:
     work = os.path.join(folder, "work")
     os.mkdir(work)
     os.mkdir(os.path.join(folder, "outputs"))
+    os.mkdir(os.path.join(folder, "progress"))
     os.chdir(work)
     os.environ["TMPDIR"] = tempfile.tempdir = work
 
 
-def _drive(driver: Any, job: Job) -> Dict[str, Any]:
+def _drive(driver: Any, job: Job, task: str) -> Dict[str, Any]:
     try:
-        driver.run(job)
+        drive(driver, job, task)
     except Stop as stop:
         return {"ending": stop.ending, "message": stop.message}
     except SystemExit as stop:

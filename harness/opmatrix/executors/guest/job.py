@@ -1,19 +1,15 @@
-"""The driver's contract: everything that a `driver.py` is given, and all it can report.
+"""All that a driver is given, and all that it can report. `stages.py` says what a driver defines.
 
-A driver defines two functions:
-
-    warm_up() -> dict   Import the toolchain, once, in the process that every cell is forked from.
-                        It never touches a model. The dict (versions, as text) goes into bundles.
-                        Raising makes the version's cells `unavailable`.
-    run(job) -> None    Drive one cell, and end with `job.compiled` or `job.ran`.
-
-Only what happens inside `with job.stage(...)` can be held against the vendor. An exception outside
-a stage is ours, and so is a NameError, TypeError or the like raised by the driver's own lines.
+Only what happens inside a stage can be held against the vendor. An exception, a crash or a hang
+outside one is ours, and so is a NameError, TypeError or the like raised by the driver's own lines.
 """
 
 import contextlib
 import json
 import os
+import signal
+import subprocess
+import sys
 from collections import OrderedDict
 from typing import Any, Dict, Iterator, List, Mapping, NoReturn, Optional, Sequence, Tuple, Union
 
@@ -48,39 +44,49 @@ class Job:
     """One cell. The working folder is its own, and is deleted afterwards."""
 
     def __init__(self, request: Dict[str, Any], folder: str, journal: int) -> None:
+        self._request, self._folder, self._journal = request, folder, journal
         self.model: str = os.path.join(folder, "model", "model.onnx")
+        # What `convert` made of the model.
+        self.converted: Optional[str] = self._sent("converted")
         self.target: str = request["target"]
         self.precision: str = request["precision"]
         # The target's options from the manifest. Each of its `files` is here as a path.
         self.options: Dict[str, Any] = dict(request["options"])
         for name in request["target_files"]:
             self.options[name] = os.path.join(folder, "target", name)
+        # What the user set of the manifest's [options].
+        self.vendor_options: Dict[str, Any] = request["vendor_options"]
         # What the adapter's `prepare(model)` returned, if it has one.
         self.prepared: Any = request["prepared"]
-        self.inputs: Dict[str, Any] = OrderedDict(
-            (name, np.load(os.path.join(folder, "inputs", str(index)), allow_pickle=False))
-            for index, name in enumerate(request["inputs"])
-        )
+        self.inputs: Dict[str, Any] = self._read_set("inputs", 0)
         self.output_names: List[str] = request["outputs"]
-        self._folder = folder
-        self._journal = journal
-        self._stages: List[str] = []
+        self._saved_artifact = self._sent("artifact") or ""
+        self._keeps_artifact: bool = request["keeps_artifact"]
+        self._is_only_compiled = False
+        self._sets_run = 0
+        self._stage: Optional[str] = None
         self._raised_in_stage: Optional[BaseException] = None
 
     @contextlib.contextmanager
     def stage(self, name: str) -> Iterator[None]:
-        """Wrap the vendor's calls of one stage: "load", "compile" or "run"."""
-        self._stages.append(name)
-        self._record(stage=name, in_stage=True)
+        """Wrap the vendor's calls of one stage: "convert", "load", "compile" or "run"."""
+        outer = self._enter(name)
         try:
             yield
         except BaseException as error:
-            self._raised_in_stage = error
-            self._stages.pop()
-            self._record(in_stage=bool(self._stages))
+            if self._stage is not None:
+                self._raised_in_stage = error
+            self._stage = outer
+            self._record(in_stage=outer is not None)
             raise
-        self._stages.pop()
-        self._record(stage=(self._stages or [name])[-1], in_stage=bool(self._stages))
+        self._enter(outer)
+
+    @contextlib.contextmanager
+    def outside_stage(self) -> Iterator[None]:
+        """Within a stage, wrap work that is the driver's own and not the vendor's."""
+        stage = self._enter(None)
+        yield
+        self._enter(stage)  # Not after an exception: the stage must not take it for its own.
 
     def note(self, **facts: Any) -> None:
         """Pass JSON values to the adapter. They survive a crash."""
@@ -88,13 +94,35 @@ class Job:
 
     def calibration(self) -> List[Dict[str, Any]]:
         """Samples for int8, each a dict like `inputs`."""
-        return calibration_samples(self.inputs)
+        return list(self.each_calibration_sample())
+
+    def each_calibration_sample(self) -> Iterator[Dict[str, Any]]:
+        """The same one by one, as a user may give more than memory holds."""
+        count = self._request["calibration_sets"]
+        if not count:
+            return iter(calibration_samples(self.inputs))
+        return (self._read_set("calibration", number) for number in range(count))
+
+    def exec(self, command: Sequence[str]) -> int:
+        """Run a program, and return its exit status. If it crashes, the stage has crashed."""
+        sys.stdout.flush()
+        status = subprocess.call(list(command))
+        if status < 0:
+            self._record(program_signal=-status, in_stage=self._stage is not None)
+            name = signal.Signals(-status).name
+            raise Stop("signal", f"{os.path.basename(command[0])} was killed by {name}")
+        return status
+
+    def artifact(self, path: str) -> None:
+        """This file is what a user would deploy."""
+        self._record(artifact=os.path.abspath(path))
 
     def compiled(
         self, outputs: Optional[Sequence[Tuple[Optional[Sequence[int]], Optional[str]]]] = None
     ) -> None:
         """It built and was not run. `outputs` are the (shape, numpy type name) that the compiler
         declares, in the model's order; None, or a size of -1, is not compared."""
+        self._is_only_compiled = True
         self._record(depth="compiled")
         if outputs is not None:
             declared = [
@@ -112,11 +140,10 @@ class Job:
         for index, array in enumerate(outputs):
             if isinstance(array, list) or (isinstance(array, np.ndarray) and array.dtype.hasobject):
                 self.unavailable("an output is a sequence or text, which opmatrix can't compare")
-            saved.append("" if array is None else str(index))
-            if array is not None:
-                with open(os.path.join(self._folder, "outputs", str(index)), "wb") as file:
-                    np.save(file, np.asarray(array), allow_pickle=False)
-        self._record(depth="emulated" if emulated else "executed", outputs=saved)
+            saved.append("" if array is None else self._save(f"{self._sets_run}-{index}", array))
+        self._is_only_compiled = False
+        depth = "emulated" if emulated else "executed"
+        self._record(depth=depth, outputs={str(self._sets_run): saved})
 
     def needs(self, extra: str) -> NoReturn:
         """This model needs one of the manifest's extras. The cell starts again with it, whatever
@@ -128,6 +155,10 @@ class Job:
         """The vendor's call failed without raising, as by its return value."""
         raise Stop("refused", message)
 
+    def reject_options(self, message: str) -> NoReturn:
+        """The toolchain doesn't take the user's options, whatever the model."""
+        raise Stop("bad-options", message)
+
     def unavailable(self, message: str) -> NoReturn:
         """This cell can't be tried here, through no fault of the vendor. Give the remedy."""
         raise Stop("unavailable", message)
@@ -136,10 +167,44 @@ class Job:
         """The driver itself has failed: a harness error."""
         raise Stop("harness-error", message)
 
+    def _enter(self, stage: Optional[str]) -> Optional[str]:
+        """Returns the stage that it leaves."""
+        left, self._stage = self._stage, stage
+        self._record(in_stage=stage is not None, **({"stage": stage} if stage else {}))
+        return left
+
     def _began_in_stage(self, error: Optional[BaseException]) -> bool:
         while error is not None and error is not self._raised_in_stage:
             error = error.__context__
         return error is not None
+
+    def _sent(self, kind: str) -> Optional[str]:
+        name = self._request.get(kind)
+        return os.path.join(self._folder, kind, name) if name else None
+
+    def _read_set(self, kind: str, number: int) -> Dict[str, Any]:
+        return OrderedDict(
+            (name, np.load(os.path.join(self._folder, kind, f"{number}-{i}"), allow_pickle=False))
+            for i, name in enumerate(self._request["inputs"])
+        )
+
+    def _input_sets(self) -> Iterator[Dict[str, Any]]:
+        yield self.inputs
+        for number in range(1, self._request["input_sets"]):
+            self._sets_run = number
+            # The supervisor sees this, and gives each set the whole time limit.
+            os.mkdir(os.path.join(self._folder, "progress", str(self._sets_run)))
+            yield self._read_set("inputs", self._sets_run)
+
+    def _save(self, name: str, array: Any) -> str:
+        with open(os.path.join(self._folder, "outputs", name), "wb") as file:
+            np.save(file, np.asarray(array), allow_pickle=False)
+        return name
+
+    def _save_layers(self, layers: Iterator[Tuple[str, Any, Any]]) -> None:
+        for number, (tensor, *arrays) in enumerate(layers):
+            saved = [self._save(f"layer{number}-{i}", each) for i, each in enumerate(arrays)]
+            self._record(layers={tensor: saved})
 
     def _record(self, **event: Any) -> None:
         os.write(self._journal, json.dumps(event).encode() + b"\n")

@@ -52,7 +52,8 @@ class _Log:
 class _Budget:
     """Charges a cell for its CPU time and its sleep, and never for waiting on a busy machine."""
 
-    def __init__(self, timeout: float, patience: float, memory: int) -> None:
+    def __init__(self, timeout: float, patience: float, memory: int, progress: str) -> None:
+        self._progress, self._sets_done = progress, 0
         self._timeout, self._patience, self._memory = timeout, patience, memory
         self._checked = time.monotonic()
         self._cpu = self._charged = self._waited = 0.0
@@ -61,6 +62,9 @@ class _Budget:
         now = time.monotonic()
         if now - self._checked < _POLL_SECONDS:
             return None
+        sets_done = len(os.listdir(self._progress)) if os.path.isdir(self._progress) else 0
+        if sets_done > self._sets_done:  # Each set of inputs gets the whole time.
+            self._sets_done, self._charged, self._waited = sets_done, 0.0, 0.0
         # A long gap means that this process was held up too, or the machine was suspended.
         elapsed = min(now - self._checked, 5 * _POLL_SECONDS)
         used = processes.usage()
@@ -77,10 +81,17 @@ class _Budget:
 
 
 def supervise(
-    pid: int, log_pipe: int, host: int, wakeup: int, timeout: float, patience: float, memory: int
+    pid: int,
+    log_pipe: int,
+    host: int,
+    wakeup: int,
+    progress: str,
+    timeout: float,
+    patience: float,
+    memory: int,
 ) -> Outcome:
     """Wait for the child. `wakeup` turns readable on SIGCHLD, and `host` when the host has gone."""
-    log, budget = _Log(), _Budget(timeout, patience, memory)
+    log, budget = _Log(), _Budget(timeout, patience, memory, progress)
     watched = [log_pipe, host, wakeup]
     stopped_for = None
     while True:

@@ -4,7 +4,19 @@ import io
 import json
 import os
 import struct
-from typing import IO, Any, Dict, List, Mapping, Optional, Tuple, Union
+from typing import (
+    IO,
+    Any,
+    Callable,
+    Dict,
+    Iterator,
+    List,
+    Mapping,
+    NamedTuple,
+    Optional,
+    Tuple,
+    Union,
+)
 
 import numpy as np
 
@@ -13,8 +25,14 @@ _MAGIC = b"OPM1"
 _MAX_HEADER = 1 << 26
 _CHUNK = 1 << 20
 
-# The bytes themselves, or the path of a file that holds them.
-Content = Union[bytes, str]
+
+class Stream(NamedTuple):
+    size: int
+    chunks: Callable[[], Iterator[bytes]]
+
+
+# The bytes themselves, the path of a file that holds them, or a way to make them when they are due.
+Content = Union[bytes, str, Stream]
 
 
 class WireError(Exception):
@@ -22,30 +40,36 @@ class WireError(Exception):
 
 
 def send(stream: IO[bytes], body: Dict[str, Any], files: Mapping[str, Content]) -> None:
-    sizes = [
-        (name, len(content) if isinstance(content, bytes) else os.path.getsize(content))
-        for name, content in files.items()
-    ]
+    sizes = [(name, _size(content)) for name, content in files.items()]
     header = json.dumps({"body": body, "files": sizes}).encode()
     stream.write(_HEAD.pack(_MAGIC, len(header)) + header)
     for (_, size), content in zip(sizes, files.values()):
         if isinstance(content, bytes):
             stream.write(content)
+        elif isinstance(content, Stream):
+            stream.writelines(content.chunks())
         else:
             with open(content, "rb") as file:
                 _copy(file, stream, size)
     stream.flush()
 
 
+def _size(content: Content) -> int:
+    if isinstance(content, Stream):
+        return content.size
+    return len(content) if isinstance(content, bytes) else os.path.getsize(content)
+
+
 def receive(
-    stream: IO[bytes], folder: Optional[str] = None
+    stream: IO[bytes], folder_for: Callable[[Dict[str, int]], Optional[str]] = lambda _: None
 ) -> Tuple[Dict[str, Any], Dict[str, bytes]]:
-    """The next message. With a folder, its files are written there in place of being returned."""
+    """The next message. Given the sizes of its files, `folder_for` may name a folder for them, and
+    they are then written there in place of being returned."""
     magic, length = _HEAD.unpack(_read(stream, _HEAD.size))
     if magic != _MAGIC or length > _MAX_HEADER:
         raise WireError("something else wrote to the channel")
     body, listing = _parse(_read(stream, length))
-    files = {}
+    files, folder = {}, folder_for(dict(listing))
     for name, size in listing:
         if folder is None:
             files[name] = _read(stream, size)
@@ -64,7 +88,7 @@ def can_pack(array: Any) -> bool:
 
 def pack(array: Any) -> bytes:
     buffer = io.BytesIO()
-    np.save(buffer, array, allow_pickle=False)
+    np.save(buffer, np.asarray(array, order="C"), allow_pickle=False)
     return buffer.getvalue()
 
 

@@ -24,8 +24,9 @@ _FROM_OUTSIDE = {signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, s
 _FROM_OUTSIDE |= {signal.SIGXCPU, signal.SIGXFSZ}  # The user's own ulimit.
 
 
-def main(root: str) -> None:
+def main(start: Dict[str, Any]) -> None:
     """Serve cells until the host closes its end, which it also does by dying."""
+    root = start["root"]
     # The toolchain gets neither end of the channel, whatever it reads or prints.
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -34,7 +35,7 @@ def main(root: str) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     try:
         with contextlib.suppress(wire.WireError, HostGone, BrokenPipeError):
-            _serve(root, requests, replies)
+            _serve(start, requests, replies)
     except Exception:
         traceback.print_exc()
     finally:
@@ -43,14 +44,45 @@ def main(root: str) -> None:
         os._exit(0)
 
 
-def _serve(root: str, requests: IO[bytes], replies: IO[bytes]) -> None:
+def _warm_up(module: str) -> Tuple[Any, Dict[str, Any]]:
+    """The driver, and the greeting for the host."""
     try:
-        driver = importlib.import_module("driver")
+        driver = importlib.import_module(module)
         facts = {"python": platform.python_version(), "system": _system()}
-        facts.update({str(name): str(value) for name, value in (driver.warm_up() or {}).items()})
+        own = driver.warm_up() if hasattr(driver, "warm_up") else None
+        facts.update({str(name): str(value) for name, value in (own or {}).items()})
     except Exception as error:
-        wire.send(replies, {"failure": f"{type(error).__name__}: {error}"}, {})
+        return None, {"failure": f"{type(error).__name__}: {error}"}
+    return driver, {"facts": facts}
+
+
+def _greeting_from_child(module: str) -> Dict[str, Any]:
+    reader, writer = os.pipe()
+    pid = os.fork()
+    if pid == 0:
+        os.write(writer, json.dumps(_warm_up(module)[1]).encode() + b"\n")
+        os._exit(0)
+    os.close(writer)
+    with os.fdopen(reader, "rb") as stream:
+        line = stream.readline()
+    os.waitpid(pid, 0)
+    return (
+        dict(json.loads(line.decode())) if line else {"failure": "importing it ended the process"}
+    )
+
+
+def _serve(start: Dict[str, Any], requests: IO[bytes], replies: IO[bytes]) -> None:
+    if start["safe_to_fork"]:
+        driver, greeting = _warm_up(start["driver"])
+    else:  # This process never imports the toolchain. Each cell's own does.
+        driver, greeting = None, _greeting_from_child(start["driver"])
+    if "failure" in greeting:
+        wire.send(replies, greeting, {})
         return
+
+    def load_driver() -> Any:
+        return driver or _warm_up(start["driver"])[0]
+
     recorder = CrashRecorder()
     wakeup, wakeup_writer = os.pipe()
     os.set_blocking(wakeup_writer, False)
@@ -58,22 +90,25 @@ def _serve(root: str, requests: IO[bytes], replies: IO[bytes]) -> None:
     signal.set_wakeup_fd(wakeup_writer)
     if hasattr(gc, "freeze"):
         gc.freeze()  # A collection in the child would otherwise copy every page of the parent.
-    wire.send(replies, {"facts": facts}, {})
+    wire.send(replies, greeting, {})
 
-    folder = os.path.join(root, "cell")
+    folder = os.path.join(start["root"], "cell")
     while True:
         os.mkdir(folder)
-        request, _ = wire.receive(requests, folder)
+        request, _ = wire.receive(requests, lambda sizes: folder)
         log_reader, log_writer = os.pipe()
         pid = os.fork()
         if pid == 0:
             for descriptor in (requests.fileno(), replies.fileno(), log_reader):
                 os.close(descriptor)
-            run_cell(driver, request, folder, log_writer, recorder)
+            run_cell(load_driver, request, folder, log_writer, recorder)
         os.close(log_writer)
-        outcome = supervise(pid, log_reader, requests.fileno(), wakeup, **request["limits"])
+        progress = os.path.join(folder, "progress")
+        outcome = supervise(
+            pid, log_reader, requests.fileno(), wakeup, progress, **request["limits"]
+        )
         os.close(log_reader)
-        wire.send(replies, *_report(outcome, folder))
+        wire.send(replies, *_report(outcome, folder, request))
         shutil.rmtree(folder)
 
 
@@ -91,12 +126,17 @@ def _lines(folder: str, name: str) -> Any:
         return []
 
 
-def _report(outcome: Outcome, folder: str) -> Tuple[Dict[str, Any], Dict[str, wire.Content]]:
-    seen: Dict[str, Any] = {"notes": {}}
+def _report(
+    outcome: Outcome, folder: str, request: Dict[str, Any]
+) -> Tuple[Dict[str, Any], Dict[str, wire.Content]]:
+    seen: Dict[str, Any] = {"notes": {}, "outputs": {}, "layers": {}}
     for event in map(json.loads, _lines(folder, "journal")):
-        seen["notes"].update(event.pop("notes", {}))
+        for table in ("notes", "outputs", "layers"):
+            seen[table].update(event.pop(table, {}))
         seen.update(event)
     crash = _lines(folder, "frames")
+    if "program_signal" in seen:
+        crash = [seen["program_signal"]]
     status = outcome.wait_status
     if crash or (os.WIFSIGNALED(status) and not outcome.stopped_for):
         number = signal.Signals(int(crash[0]) if crash else os.WTERMSIG(status))
@@ -114,6 +154,13 @@ def _report(outcome: Outcome, folder: str) -> Tuple[Dict[str, Any], Dict[str, wi
     seen["message"] = seen.get("message", "").replace(folder + os.sep, "")
     log = outcome.log.replace(os.fsencode(folder + os.sep), b"")
     files: Dict[str, wire.Content] = {"log": log}
-    for name in filter(None, seen.get("outputs", ())):
-        files[name] = os.path.join(folder, "outputs", name)
+    for names in (*seen["outputs"].values(), *seen["layers"].values()):
+        files.update({name: os.path.join(folder, "outputs", name) for name in names if name})
+    artifact, unasked = seen.pop("artifact", None), seen.pop("unasked_artifact", None)
+    if artifact and os.path.isfile(artifact):
+        seen["artifact_bytes"] = os.path.getsize(artifact)
+    is_cached = request["caches_artifact"] and seen.get("can_restore")
+    wanted = (artifact or unasked) if request["keeps_artifact"] or is_cached else None
+    if wanted and os.path.isfile(wanted):
+        files["artifact/" + os.path.basename(wanted)] = wanted
     return seen, files

@@ -26,7 +26,6 @@ const FAULTS = new Set(KIND_ORDER.slice(0, KIND_ORDER.indexOf("harness-error")))
 const columns = data.columns.map((column) => ({
   ...column,
   simulated: column.executor === "simulated",
-  name: `${column.toolchain} ${column.version}, ${column.target}, ${column.precision}`,
 }));
 
 const cases = data.cases.map(([name, family, params, operators, nodes, size]) => ({

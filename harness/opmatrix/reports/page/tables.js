@@ -44,14 +44,14 @@ function supportView(some) {
 function versionTable(corner, rows, some) {
   const byColumn = groupBy(some, (cell) => cell.column);
   const shown = columns.filter((column) => byColumn.has(column));
-  const bands = groupBy(shown, (c) => [c.simulated, c.toolchain, c.target, c.precision].join());
+  const bands = groupBy(shown, (c) => [c.simulated, c.toolchain, c.target, c.precision, c.tag].join());
   const head = h("thead", null,
     h("tr", null,
       h("th", { rowspan: 2, scope: "col" }, corner),
       [...bands.values()].map((band) =>
         h("th.band", { colspan: band.length, scope: "colgroup" },
           band[0].toolchain,
-          h("small", null, `${band[0].target}, ${band[0].precision}`)))),
+          h("small", null, `${band[0].target}, ${band[0].precision}${band[0].tag}`)))),
     h("tr", null, shown.map((column) =>
       h("th", { scope: "col" }, column.version, reach(column, byColumn.get(column))))));
   const body = h("tbody");

@@ -1,1 +1,0 @@
-"""Searches over `evaluate`: check, reduce, limits and fix."""

@@ -1,0 +1,81 @@
+"""Takes one cell through its toolchain's stages. Each core has a lane, with its own workers."""
+
+import re
+from dataclasses import replace
+
+import msgspec
+
+from opmatrix.catalog.toolchains import CONVERTER, Toolchain
+from opmatrix.engine import artifacts
+from opmatrix.executors.cell_files import Answer, ExtraNeeded, Order, WorkerLost
+from opmatrix.executors.environments import Progress
+from opmatrix.executors.pool import WorkerPool
+
+_COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+
+
+class Lane:
+    def __init__(self, progress: Progress) -> None:
+        self.pool = WorkerPool(progress)
+        self._converters = WorkerPool(progress)
+
+    def close(self) -> None:
+        self.pool.close()
+        self._converters.close()
+
+    def cancel(self) -> None:
+        """From another thread."""
+        self.pool.cancel()
+        self._converters.cancel()
+
+    def observe(self, toolchain: Toolchain, order: Order, artifact_key: str | None) -> Answer:
+        """With a key, a slow build is kept, and an earlier one takes the place of a new one."""
+        if artifact_key and (kept := artifacts.recall(artifact_key)):
+            file, build = kept
+            answer = self._observe(toolchain, replace(order, artifact=file))
+            # Any fault is seen on a whole try, so that a damaged file is never the vendor's.
+            if answer.seen.ending == "finished":
+                seen = msgspec.structs.replace(
+                    answer.seen,
+                    log=build.log + answer.seen.log,
+                    notes=build.notes | answer.seen.notes,
+                    artifact_bytes=build.artifact_bytes,
+                )
+                return replace(answer, seen=seen)
+        converted = self._convert(toolchain, order)
+        order = replace(
+            order,
+            caches_artifact=bool(artifact_key),
+            converted=converted.artifact if converted else None,
+        )
+        answer = self._observe(toolchain, order)
+        if artifact_key and answer.can_restore and answer.artifact:
+            artifacts.remember(artifact_key, answer.artifact, answer.seen)
+        return replace(answer, converted=order.converted, scratch=(answer.scratch, converted))
+
+    def _convert(self, toolchain: Toolchain, order: Order) -> Answer | None:
+        if toolchain.converter is None:
+            return None
+        column = msgspec.structs.replace(order.column, version=CONVERTER)
+        if not toolchain.converter.versions[CONVERTER].lock:
+            column = msgspec.structs.replace(column, executor="local")
+        order = replace(order, column=column, task="convert", keeps_artifact=True)
+        return _twice_if_lost(self._converters, toolchain.converter, order, None)
+
+    def _observe(self, toolchain: Toolchain, order: Order) -> Answer:
+        extra = None
+        try:
+            answer = _twice_if_lost(self.pool, toolchain, order, None)
+        except ExtraNeeded as need:
+            answer = _twice_if_lost(self.pool, toolchain, order, extra := need.extra)
+        log = _COLOURS.sub("", answer.seen.log)
+        return replace(answer, seen=msgspec.structs.replace(answer.seen, log=log, extra=extra))
+
+
+def _twice_if_lost(
+    pool: WorkerPool, toolchain: Toolchain, order: Order, extra: str | None
+) -> Answer:
+    try:
+        return pool.worker(toolchain, order.column, extra).observe(order)
+    except WorkerLost:
+        return pool.worker(toolchain, order.column, extra).observe(order)

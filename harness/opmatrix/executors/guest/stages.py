@@ -1,0 +1,89 @@
+"""Leads a driver through the stages of one cell.
+
+A driver defines `warm_up`, and a function for each stage that its toolchain has:
+
+    warm_up() -> dict                 Import the toolchain, once. It never touches a model. The dict
+                                      (versions, as text) goes into bundles.
+    convert(job) -> path              Turn the ONNX file into what the vendor takes. Optional.
+    load(job) -> loaded               Give the model to the toolchain. Optional.
+    build(job, loaded) -> built       Compile it.
+    execute(job, built, inputs)       Give the outputs, in order or by name. Called for each set of
+                                      inputs, unless `build` has called `job.compiled`.
+    save(job, built) -> path          Write the artifact, if `build` doesn't. Optional.
+    restore(job, path) -> built       Open a saved artifact, so that it need not be compiled again.
+    inspect(job, built, inputs)       Give the toolchain's values of inner tensors. Optional.
+
+`EMULATED = True` says that `execute` uses a simulator. A driver may define `run(job)` in place of
+all these, and mark its stages with `job.stage`.
+"""
+
+import contextlib
+import os
+import time
+from typing import Any
+
+from .job import Job
+
+# A build that takes longer than this is worth keeping, though nobody asked for the artifact.
+_SLOW_BUILD_SECONDS = 2
+
+
+def drive(driver: Any, job: Job, task: str) -> None:
+    if task == "convert":
+        with job.stage("convert"):
+            converted = driver.convert(job)
+        job.artifact(converted)
+        job.compiled()
+    elif hasattr(driver, "build"):
+        _in_stages(driver, job, task)
+    else:
+        _as_one_function(driver, job)
+
+
+def _in_stages(driver: Any, job: Job, task: str) -> None:
+    if os.path.exists(job._saved_artifact):
+        built = driver.restore(job, job._saved_artifact)
+    else:
+        built = _build(driver, job)
+    if job._is_only_compiled or not hasattr(driver, "execute"):
+        if not job._is_only_compiled:
+            job.compiled()
+        return
+    for inputs in job._input_sets():
+        with job.stage("run"):
+            outputs = driver.execute(job, built, inputs)
+        job.ran(outputs, emulated=getattr(driver, "EMULATED", False))
+    if task == "inspect" and hasattr(driver, "inspect"):
+        job._save_layers(driver.inspect(job, built, job.inputs))
+
+
+def _build(driver: Any, job: Job) -> Any:
+    began = time.process_time()
+    if hasattr(driver, "convert") and job.converted is None:
+        with job.stage("convert"):
+            job.converted = driver.convert(job)
+    loaded = None
+    if hasattr(driver, "load"):
+        with job.stage("load"):
+            loaded = driver.load(job)
+    with job.stage("compile"):
+        built = driver.build(job, loaded)
+    can_restore = hasattr(driver, "restore") and not job._is_only_compiled
+    is_slow = time.process_time() - began > _SLOW_BUILD_SECONDS
+    if hasattr(driver, "save") and job._keeps_artifact:
+        job.artifact(driver.save(job, built))
+    elif can_restore and job._request["caches_artifact"] and is_slow:
+        # Only for the cache, so a machine that lacks a linker loses nothing but time.
+        with contextlib.suppress(Exception):
+            job._record(unasked_artifact=os.path.abspath(driver.save(job, built)))
+    job._record(can_restore=can_restore)
+    return built
+
+
+def _as_one_function(driver: Any, job: Job) -> None:
+    """Such a driver can't run what it has built again, so each set of inputs is a new build."""
+    for inputs in job._input_sets():
+        job.inputs = inputs
+        driver.run(job)
+        if job._is_only_compiled:
+            return

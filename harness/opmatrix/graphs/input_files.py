@@ -1,0 +1,142 @@
+"""The user's own data: one file, a folder of them, or a list of paths. Each is a set of inputs."""
+
+import hashlib
+import json
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from opmatrix.graphs.bounds import MAX_INPUT_SETS, check_input_bytes
+from opmatrix.graphs.given_inputs import fit_inputs, read_arrays
+from opmatrix.graphs.nodes import fed_inputs, type_of
+from opmatrix.records.case import Array, ImageRules, InputSets, form_of
+from opmatrix.records.errors import BadInput
+
+_IMAGES = {".bmp", ".gif", ".jfif", ".jpe", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif"}
+_IMAGES |= {".avif", ".heic", ".tiff", ".webp"}
+_ARRAYS = {".npy", ".npz"}
+
+
+@dataclass(frozen=True)
+class InputSource:
+    """The files of one set: a .npz of all inputs, or a .npy or an image for each."""
+
+    name: str
+    paths: tuple[Path, ...]
+
+
+def is_image(path: Path) -> bool:
+    return path.suffix.lower() in _IMAGES
+
+
+def find_sources(path: Path) -> list[InputSource]:
+    if path.is_dir():
+        sources = [InputSource(f.relative_to(path).as_posix(), (f,)) for f in _data_files(path)]
+        if not sources:
+            raise BadInput(f"{path} holds no image, .npz or .npy file")
+    elif path.suffix.lower() == ".txt":
+        sources = _listed_sources(path)
+    else:
+        sources = [InputSource(path.name, (path,))]
+    if len(sources) > MAX_INPUT_SETS:
+        raise BadInput(f"{path} has more than {MAX_INPUT_SETS:,} sets of inputs, the limit")
+    return sources
+
+
+def _data_files(folder: Path) -> list[Path]:
+    """At any depth, as data sets keep a folder for each class. Labels and hidden files stay out."""
+    found: list[Path] = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
+        files = (Path(parent, name) for name in names if not name.startswith("."))
+        found += [file for file in files if file.suffix.lower() in _IMAGES | _ARRAYS]
+        if len(found) > MAX_INPUT_SETS:
+            break
+    return sorted(found)
+
+
+def _listed_sources(listing: Path) -> list[InputSource]:
+    """A line is one path, or for a model of several inputs one path for each, with spaces."""
+    try:
+        content = listing.read_bytes()
+        lines = content.decode(json.detect_encoding(content)).splitlines()
+    except OSError as error:
+        raise BadInput(f"{listing}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise BadInput(f"{listing} is not UTF-8 text; save the file as UTF-8") from None
+
+    def beside(text: str) -> Path:
+        return listing.parent / text.strip('"').replace("\\", "/")
+
+    sources = []
+    for number, line in enumerate(map(str.strip, lines), 1):
+        if not line or line.startswith("#"):
+            continue
+        words = [line] if os.path.isfile(beside(line)) else line.split()
+        if not all(os.path.isfile(beside(word)) for word in words):
+            raise BadInput(
+                f"{listing}:{number}: {line[:200]} is no file, seen from {listing.parent}"
+            )
+        sources.append(InputSource(line.strip('"'), tuple(map(beside, words))))
+    if not sources:
+        raise BadInput(f"{listing} lists no file")
+    return sources
+
+
+def stored_arrays(source: InputSource, model: onnx.ModelProto) -> dict[str, Array]:
+    """Those of the set that are no images, as they are stored."""
+    if len(source.paths) == 1 and not is_image(source.paths[0]):
+        return read_arrays(source.paths[0], [value.name for value in fed_inputs(model.graph)])
+    pairs = _by_input(source, model).items()
+    return {name: read_arrays(path, [name])[name] for name, path in pairs if not is_image(path)}
+
+
+def _by_input(source: InputSource, model: onnx.ModelProto) -> dict[str, Path]:
+    names = [value.name for value in fed_inputs(model.graph)]
+    if len(names) != len(source.paths):
+        raise BadInput(
+            f"{source.name} gives {len(source.paths)} of the inputs, but the model has "
+            f"{', '.join(map(repr, names)) or 'none'}; put all of them in a .npz, or list a file "
+            "for each on one line of a .txt"
+        )
+    return dict(zip(names, source.paths, strict=True))
+
+
+def read_set(source: InputSource, model: onnx.ModelProto, rules: ImageRules) -> dict[str, Array]:
+    """The shapes of the model's inputs must be fixed."""
+    arrays = stored_arrays(source, model)
+    for value in (each for each in fed_inputs(model.graph) if each.name not in arrays):
+        from opmatrix.graphs.images import read_image
+
+        known = type_of(value.type)
+        shape = tuple(size or 0 for size in known.shape or ())
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(known.element)
+        check_input_bytes(math.prod(shape) * dtype.itemsize)
+        arrays[value.name] = read_image(_by_input(source, model)[value.name], shape, dtype, rules)
+    return fit_inputs(arrays, model, source.paths[0])
+
+
+def input_sets(
+    sources: Sequence[InputSource], model: onnx.ModelProto, rules: ImageRules
+) -> InputSets:
+    """Each is read once now, so that a broken file is named before any time is spent on it."""
+    inputs_only = onnx.ModelProto(graph=onnx.GraphProto(input=fed_inputs(model.graph)))
+
+    @lru_cache(maxsize=1)
+    def load(number: int) -> dict[str, Array]:
+        return read_set(sources[number], inputs_only, rules)
+
+    whole, is_finite = hashlib.sha256(), True
+    for number in reversed(range(len(sources))):
+        whole.update(os.fsencode(sources[number].name))
+        for array in load(number).values():
+            whole.update(array.tobytes())
+            is_finite = is_finite and bool(np.isfinite(array).all())
+    names = tuple(source.name for source in sources)
+    return InputSets(names, load, whole.hexdigest(), form_of(load(0)), is_finite)

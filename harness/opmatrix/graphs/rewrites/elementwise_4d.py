@@ -1,0 +1,76 @@
+"""An elementwise operator of rank 5 or more, reshaped to rank 4 and back."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from opmatrix.graphs.rewrites.contract import Site, Variant, spell
+from opmatrix.graphs.rewrites.patch import Patch
+
+Shape = tuple[int, ...]
+
+MOST_VARIANTS = 4
+ELEMENTWISE = frozenset(
+    {"Add", "Sub", "Mul", "Div", "Pow", "Mod", "Max", "Min", "Sum", "Mean", "PRelu", "Where"}
+    | {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "And", "Or", "Xor", "Not"}
+    | {"Abs", "Neg", "Sign", "Floor", "Ceil", "Round", "Reciprocal", "Sqrt", "Exp", "Log", "Erf"}
+    | {"Sin", "Cos", "Tan", "Tanh", "Sigmoid", "HardSigmoid", "HardSwish", "Softplus", "Softsign"}
+    | {"Relu", "LeakyRelu", "Elu", "Selu", "Celu", "Gelu", "Mish", "Clip", "Cast"}
+)
+
+
+def variants(site: Site) -> Iterator[Variant]:
+    result = site.shape(site.node.output[0])
+    if site.operator not in ELEMENTWISE or result is None or len(result) <= 4:
+        return
+    # Scalars, and inputs left out, fit any shape as they are.
+    shapes = {}
+    for position, name in enumerate(site.node.input):
+        shape = site.shape(name) if name else ()
+        if shape is None:
+            return
+        if shape:
+            shapes[position] = (1,) * (len(result) - len(shape)) + shape
+    constants = {position: site.constant(site.input(position)) for position in shapes}
+
+    def build(groups: list[slice], g: Patch) -> Any:
+        operands = [g.operand(position) for position in range(len(site.node.input))]
+        for position, shape in shapes.items():
+            spread = _spread(shape, result, groups)
+            if (constant := constants[position]) is None:
+                operands[position] = g.Reshape(operands[position], _merged(spread, groups))
+            else:
+                filled = np.broadcast_to(constant, spread)
+                operands[position] = g.const(filled.reshape(_merged(spread, groups)))
+        return g.Reshape(getattr(g, site.operator)(*operands, **site.attributes), result)
+
+    def growth(groups: list[slice]) -> float:
+        """The elements added to constants. Other inputs can't grow."""
+        added = {p: math.prod(_spread(s, result, groups)) - math.prod(s) for p, s in shapes.items()}
+        return sum(math.inf if n and constants[p] is None else n for p, n in added.items())
+
+    groupings = [
+        [slice(*ends) for ends in itertools.pairwise((0, *cuts, len(result)))]
+        for cuts in itertools.combinations(range(1, len(result)), 3)
+    ]
+    usable: dict[Shape, list[slice]] = {}
+    for groups in sorted(groupings, key=growth):
+        if growth(groups) < math.inf:
+            usable.setdefault(_merged(result, groups), groups)
+    for shape, groups in list(usable.items())[:MOST_VARIANTS]:
+        text = f"the same {site.operator} on {spell(shape)}, between Reshapes"
+        yield site.replaced(text, partial(build, groups))
+
+
+def _merged(shape: Shape, groups: Sequence[slice]) -> Shape:
+    return tuple(math.prod(shape[group]) for group in groups)
+
+
+def _spread(shape: Shape, result: Shape, groups: Sequence[slice]) -> Shape:
+    """Axes merge only if the operand is broadcast along all of them or along none."""
+    parts = (shape[group] if math.prod(shape[group]) == 1 else result[group] for group in groups)
+    return tuple(itertools.chain.from_iterable(parts))

@@ -1,0 +1,31 @@
+"""A bias of zeros for a GRU, LSTM or RNN that leaves its bias out."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from onnx import helper
+
+from opmatrix.graphs.rewrites.contract import Site, Variant
+from opmatrix.graphs.rewrites.patch import Patch
+
+BIAS = 3
+
+
+def variants(site: Site) -> Iterator[Variant]:
+    if site.operator not in ("GRU", "LSTM", "RNN") or site.input(BIAS):
+        return
+    weights = site.shape(site.input(1))
+    if weights is None:
+        return
+    directions, gate_rows, _ = weights
+    dtype = helper.tensor_dtype_to_np_dtype(site.types[site.input(1)].element)
+
+    def build(g: Patch) -> Any:
+        operands = [g.operand(i) for i in range(max(len(site.node.input), BIAS + 1))]
+        # One half is added to the input's product, and one to the state's.
+        operands[BIAS] = g.const(np.zeros((directions, 2 * gate_rows), dtype))
+        operator = getattr(g, site.operator)
+        return operator(*operands, outputs=len(site.node.output), **site.attributes)
+
+    yield site.replaced(f"the same {site.operator} with a bias of zeros", build)

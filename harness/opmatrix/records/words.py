@@ -1,0 +1,22 @@
+"""The few words for a result or a node that every report and bundle uses alike."""
+
+from opmatrix.records.result import Result, Status
+
+
+def status_words(result: Result) -> str:
+    """The status, with whatever makes it less than an executed result."""
+    if result.simulated:
+        passed = result.status is Status.PASS
+        return f"simulated: {'no known limit' if passed else result.status}"
+    if result.cause == "precision":
+        emulated = ", emulated" * (result.depth == "emulated")
+        return f"{result.status} (from the precision{emulated})"
+    if result.signal:
+        return f"{result.status} ({result.signal})"
+    if result.depth == "compiled":
+        return f"{result.status} (compiled only)"
+    return f"{result.status} (emulated)" if result.depth == "emulated" else result.status.value
+
+
+def node_words(label: str, operator: str) -> str:
+    return label if operator in label else f"{label} ({operator})"

@@ -1,0 +1,203 @@
+"""Lays out a bundle's files in a folder."""
+
+import json
+import shutil
+from collections.abc import Iterable, Mapping
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from opmatrix.engine.judge.signatures import native_frames
+from opmatrix.engine.trial import prepared_form
+from opmatrix.executors.guest.job import calibration_samples
+from opmatrix.graphs.files import save_arrays
+from opmatrix.graphs.nodes import opset_of
+from opmatrix.graphs.weights import as_files
+from opmatrix.records.case import Array
+from opmatrix.records.errors import BadInput
+from opmatrix.searches.bundle.driver_calls import driver_calls
+from opmatrix.searches.bundle.evidence import BundleEvidence
+from opmatrix.searches.bundle.faults import NOISE, ScriptFault
+from opmatrix.searches.bundle.privacy import Scrubber
+from opmatrix.searches.bundle.recipes import recipe_for
+from opmatrix.searches.bundle.rendering import DRIVER_TEMPLATE, SCRIPT_TEMPLATE, render
+from opmatrix.searches.bundle.replay import Replay
+from opmatrix.searches.bundle.wording import (
+    headline,
+    model_listing,
+    notices,
+    reference_words,
+    version_words,
+)
+
+FORMAT = 1
+INDEX = "bundle.json"
+
+
+class Contents:
+    """First what the script needs; then, once it has been run, what is said about it."""
+
+    def __init__(
+        self, folder: Path, report: BundleEvidence, fault: ScriptFault, scrub: Scrubber
+    ) -> None:
+        self._folder, self._report, self._scrub = folder, report, scrub
+        # What each file holds, for the README.
+        self._files: dict[str, str] = {}
+        self._result = scrub.result(report.result)
+        self._recipe = recipe_for(report.toolchain, self._result.version, self._result.extra)
+        result, manifest = self._result, report.toolchain.manifest
+        target = report.toolchain.targets[result.target]
+        # docs/report-a-bug.md promises most of these to the templates of toolchain folders.
+        self._facts: dict[str, Any] = {
+            "title": manifest.title,
+            "version": result.version,
+            "target": result.target,
+            "precision": result.precision,
+            "options": target.options | {name: f"target/{name}" for name in target.files},
+            "fault": fault,
+            "runs": fault.stage == "run"
+            or (fault.kind == "mismatch" and report.seen.outputs is not None),
+            "output_names": [value.name for value in report.model.graph.output],
+            "operators": [node.op_type for node in report.model.graph.node],
+            "calibration": [],
+            "vendor_options": result.options,
+            "converted": None,
+            "attach": self._attach,
+            "headline": headline(manifest.title, result, fault),
+            "noise": NOISE,
+            "manifest": manifest,
+            "recipe": self._recipe,
+        }
+
+    def write_script(self) -> None:
+        report, sample = self._report, self._report.sample
+        self._save("inputs.npz", "The inputs, by name.", sample.inputs)
+        if self._result.precision == "int8":
+            given = sample.given_calibration
+            made_up = () if given else calibration_samples(dict(sample.inputs))
+            for number, inputs in enumerate(
+                map(given.load, range(len(given))) if given else made_up
+            ):
+                name = f"calibration/{number}.npz"
+                self._save(name, "A sample for quantization.", inputs)
+                self._facts["calibration"].append(name)
+        for name, pieces in as_files(sample, "model.onnx").items():
+            about = "The model." if name == "model.onnx" else "The model's external weights."
+            with self._place(name, about).open("wb") as file:
+                file.writelines(pieces.chunks())
+        if report.converted:
+            self._facts["converted"] = name = f"converted/{report.converted.name}"
+            shutil.copyfile(
+                report.converted, self._place(name, "The model as the toolchain takes it.")
+            )
+        if report.expected is not None:
+            self._save_outputs("expected.npz", "The right outputs, in order.", report.expected)
+        if report.seen.outputs is not None:
+            self._save_outputs("actual.npz", "The toolchain's outputs.", report.seen.outputs)
+        if self._result.difference == "values":
+            allowed = [
+                report.allowed.get(n, np.array(np.inf)) for n in range(len(self._result.outputs))
+            ]
+            self._save_outputs("allowed.npz", "How far each value may be off.", allowed)
+        self._facts["has_prepared"] = hasattr(report.toolchain.adapter, "prepare")
+        if self._facts["has_prepared"]:
+            about = "The model in the form that the script gives to the toolchain."
+            self._write("prepared.json", about, json.dumps(prepared_form(report.toolchain, sample)))
+        for name, source in report.toolchain.targets[self._result.target].files.items():
+            shutil.copyfile(source, self._place(f"target/{name}", "Describes the target."))
+        self._render("repro.py", "Calls the toolchain, and checks for the fault.", self._template())
+        if self._recipe.requirements:
+            self._write("requirements.txt", "The pinned packages.", self._recipe.requirements)
+        if self._recipe.conda:
+            self._write(
+                "conda.txt", "More pinned packages, which this model needs.", self._recipe.conda
+            )
+        if self._recipe.requirements or self._recipe.image:
+            self._render("Dockerfile", "The same, as an image.", "Dockerfile.j2")
+
+    def _template(self) -> str:
+        """The folder's own, or else the one that is filled from its driver."""
+        toolchain = self._report.toolchain
+        if (toolchain.folder / SCRIPT_TEMPLATE).is_file():
+            return SCRIPT_TEMPLATE
+        is_fallback = self._facts["fault"].kind == "fallback"
+        self._facts["driver"] = calls = driver_calls(toolchain, self._facts["runs"], is_fallback)
+        for name, text in calls.files.items():
+            self._write(name, "Used by `repro.py`.", text)
+        return DRIVER_TEMPLATE
+
+    def write_account(self, replay: Replay) -> None:
+        report, scrub, result = self._report, self._scrub, self._result
+        log = scrub(report.seen.log)
+        if report.seen.ending == "raised":
+            log += scrub(f"\n{report.seen.exception}: {report.seen.message}\n")
+        self._write("log.txt", "All that the toolchain wrote when the fault was found.", log)
+        if frames := "".join(f"{scrub(frame)}\n" for frame in native_frames(report.seen.frames)):
+            self._write("frames.txt", "The native stack at the crash, innermost first.", frames)
+        if replay.log:
+            self._write("repro.log", "What `repro.py` wrote, run from this zip.", scrub(replay.log))
+        environment = scrub.within(report.environment)
+        versions = {name: each and scrub.result(each) for name, each in report.versions.items()}
+        index = {
+            "format": FORMAT,
+            "opmatrix": version("opmatrix"),
+            "reproduced": replay.reproduced,
+            "how": replay.how,
+            "holds_weights": report.holds_weights,
+            "environment": environment,
+            "result": result,
+            "results": [each for each in versions.values() if each],
+        }
+        about = "The environment, and the result on each version, for programs."
+        self._write(INDEX, about, msgspec.json.format(msgspec.json.encode(index)).decode() + "\n")
+        self._facts |= {
+            "result": result,
+            "log": log,
+            "script": (self._folder / "repro.py").read_text("utf-8"),
+            "environment": environment,
+            "versions": {name: version_words(each, result) for name, each in versions.items()},
+            "reference": reference_words(report),
+            "replay": replay,
+            "notices": notices(report),
+            "opset": opset_of(report.model),
+            "nodes_before": report.nodes_before,
+            "listing": model_listing(report.model),
+            "files": self._files,
+        }
+        self._render("ISSUE.md", "The report, ready to paste.", "issue.md.j2")
+        self._render("README.md", "This page.", "readme.md.j2")
+
+    def _attach(self, name: str) -> str:
+        """For a template whose script needs another file of its folder."""
+        source = self._report.toolchain.folder / name
+        if not source.is_file():
+            raise BadInput(f"{source}: {SCRIPT_TEMPLATE} attaches this file, which is not there")
+        shutil.copyfile(source, self._place(source.name, "Used by `repro.py`."))
+        return ""
+
+    def _place(self, name: str, about: str) -> Path:
+        path = self._folder / name
+        if path.exists() or not path.resolve().is_relative_to(self._folder.resolve()):
+            raise BadInput(f"a bundle can't hold a file named {name!r}; give it another name")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self._files[name] = about
+        return path
+
+    def _write(self, name: str, about: str, text: str) -> None:
+        self._place(name, about).write_bytes(text.encode(errors="replace"))
+
+    def _render(self, name: str, about: str, template: str) -> None:
+        path = self._place(name, about)
+        text = render(self._report.toolchain.folder, template, self._facts)
+        path.write_bytes(text.encode(errors="replace"))
+
+    def _save(self, name: str, about: str, inputs: Mapping[str, Array]) -> None:
+        save_arrays(inputs, self._place(name, about))
+
+    def _save_outputs(self, name: str, about: str, outputs: Iterable[Array | None]) -> None:
+        self._save(
+            name, about, {f"output_{n}": each for n, each in enumerate(outputs) if each is not None}
+        )

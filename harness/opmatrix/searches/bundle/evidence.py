@@ -1,0 +1,176 @@
+"""All that a bundle says about one fault, gathered by trying the very model that it ships."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import get_args
+
+import onnx
+
+from opmatrix.catalog.toolchains import Toolchain
+from opmatrix.engine.evaluator import Evaluator, Evidence
+from opmatrix.executors.environments import Progress
+from opmatrix.executors.runtime import ReferenceFailure, RuntimeName
+from opmatrix.graphs.names import all_graphs
+from opmatrix.graphs.nodes import all_nodes
+from opmatrix.records.case import Array, Case, Cell, Sample
+from opmatrix.records.column import Column
+from opmatrix.records.errors import HarnessError, Unavailable
+from opmatrix.records.observation import Observation
+from opmatrix.records.result import Result, Status
+from opmatrix.records.words import status_words
+from opmatrix.searches.bundle.privacy import Scrubber, stripped
+from opmatrix.searches.reduce.search import NotReduced, reduce
+from opmatrix.searches.shared.trials import on_worst_input
+
+_TRIES = 3
+
+
+class NoEvidence(Exception):
+    """There is nothing to show a vendor, and the message says why."""
+
+
+@dataclass(frozen=True)
+class BundleEvidence:
+    toolchain: Toolchain
+    sample: Sample
+    model: onnx.ModelProto
+    nodes_before: int
+    result: Result
+    seen: Observation
+    # Who gave `expected`. Both are None where no reference can run the model, and the first
+    # alone where the outputs came with the case.
+    reference: str | None
+    expected: tuple[Array, ...] | None
+    # By an output's position, the largest difference of each value that the judge allows.
+    allowed: Mapping[int, Array]
+    environment: dict[str, str]
+    # Of the same model on each version that has the target, oldest first. None for one that
+    # can't really run here.
+    versions: dict[str, Result | None]
+    holds_weights: bool
+    holds_inputs: bool
+    interrupted: bool
+    # What a converter with an environment of its own made of the model, and its scratch folder.
+    converted: Path | None = None
+    scratch: object = None
+
+
+def gather(
+    evaluator: Evaluator,
+    case: Case,
+    column: Column,
+    scrub: Scrubber,
+    progress: Progress,
+    *,
+    shrink: bool,
+    anonymize: bool,
+    other_versions: bool,
+) -> BundleEvidence:
+    result = whole = _require_fault(evaluator.evaluate(Cell(case, column)))
+    case = on_worst_input(case, result)
+    sample, interrupted = case.load(), False
+    if result.status is Status.ERROR and _reference(evaluator, sample)[1] is None:
+        raise NoEvidence(f"the toolchain may be right to refuse it: {result.message}")
+    if shrink or anonymize:
+        try:
+            budget = None if shrink else 0
+            small = reduce(
+                evaluator, case, column, budget=budget, anonymize=anonymize, progress=progress
+            )
+        except NotReduced as error:
+            raise NoEvidence(str(error)) from None
+        sample, result, interrupted = small.sample, small.result, small.interrupted
+    sample = stripped(sample, scrub)
+    name = "model" if anonymize else scrub.model_name(case.name)
+    shipped = Case.of(name, sample).with_sample(sample)
+    progress("checking the model that goes into the bundle")
+    evidence = _repeat(evaluator, Cell(shipped, column), result)
+    assert evidence.observation
+    environment = evaluator.environment(column, evidence.result.extra)
+
+    toolchain = evaluator.toolchains[column.toolchain]
+    versions: dict[str, Result | None] = {}
+    progress("trying it on the other versions")
+    for version in toolchain.versions:
+        if version == column.version:
+            versions[version] = evidence.result
+        elif other_versions and toolchain.has_target(version, column.target):
+            other = evaluator.placed(column.at_version(version))
+            runs = not (other.simulated or other.obstacle)
+            versions[version] = evaluator.evaluate(Cell(shipped, other)) if runs else None
+
+    model = onnx.load_model_from_string(sample.model)
+    is_private = case.path is not None and not anonymize
+    return BundleEvidence(
+        toolchain,
+        sample,
+        model,
+        whole.nodes,
+        evidence.result,
+        evidence.observation,
+        *_reference(evaluator, sample),
+        evidence.allowed,
+        environment,
+        versions,
+        holds_weights=is_private and _has_weights(model),
+        holds_inputs=is_private and bool(sample.inputs),
+        interrupted=interrupted,
+        converted=evidence.answer.converted if evidence.answer else None,
+        scratch=evidence.answer,
+    )
+
+
+def _require_fault(result: Result) -> Result:
+    if result.status is Status.UNAVAILABLE:
+        raise Unavailable(f"{result.column.id}: {result.message}")
+    if result.status is Status.HARNESS_ERROR:
+        raise HarnessError(result.message, result.log)
+    if result.simulated:
+        raise NoEvidence(
+            f"the result on {result.column.id} is simulated, which is no evidence for a vendor; "
+            "bundle it where the toolchain really runs"
+        )
+    if not result.status.is_fault:
+        raise NoEvidence(f"there is no fault to report: {result.id} is {status_words(result)}")
+    if result.cause == "precision":
+        raise NoEvidence(
+            f"the cause of this mismatch is the precision: a correct implementation of "
+            f"{result.precision} loses these values too, so there is nothing for the vendor to "
+            "mend. `opmatrix check` names the node where the loss begins"
+        )
+    return result
+
+
+def _repeat(evaluator: Evaluator, cell: Cell, first: Result) -> Evidence:
+    for _ in range(_TRIES):
+        evidence = evaluator.examine(cell, fresh=True)
+        if evidence.result.signature == first.signature:
+            return evidence
+    if not evidence.result.status.is_verdict:
+        _require_fault(evidence.result)
+    raise NoEvidence(
+        f"the fault ({first.signature}) did not repeat in {_TRIES} tries of the model without its "
+        f"metadata; the last gave {evidence.result.signature or status_words(evidence.result)}"
+    )
+
+
+def _reference(evaluator: Evaluator, sample: Sample) -> tuple[str | None, tuple[Array, ...] | None]:
+    if sample.expected is not None:
+        return None, sample.expected
+    for name in get_args(RuntimeName):
+        with suppress(ReferenceFailure):
+            return name, evaluator.reference(sample, name)
+    return None, None
+
+
+def _has_weights(model: onnx.ModelProto) -> bool:
+    """Any stored tensor counts: one number can be a secret too."""
+    if any(graph.initializer or graph.sparse_initializer for graph in all_graphs(model.graph)):
+        return True
+    nodes = [*all_nodes(model.graph), *(node for each in model.functions for node in each.node)]
+    return any(
+        node.op_type == "Constant" or (node.attribute and node.domain not in ("", "ai.onnx"))
+        for node in nodes
+    )

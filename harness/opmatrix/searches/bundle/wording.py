@@ -1,0 +1,92 @@
+"""A bundle's sentences that depend on what was found."""
+
+import re
+
+import onnx
+
+from opmatrix.graphs.nodes import attributes, fed_inputs, type_of
+from opmatrix.records.case import slug
+from opmatrix.records.result import Result, Status
+from opmatrix.records.words import status_words
+from opmatrix.searches.bundle.evidence import BundleEvidence
+from opmatrix.searches.bundle.faults import ScriptFault
+
+_LISTED_NODES = 12
+_LISTED_VALUES = 12
+_NAMED_OPERATORS = 4
+
+
+def headline(title: str, result: Result, fault: ScriptFault) -> str:
+    unsupported = result.status is Status.UNSUPPORTED
+    what = {
+        "signal": f"{fault.signal} in {fault.stage}",
+        "refusal": "not supported" if unsupported else f"{fault.stage} error",
+        "mismatch": f"wrong output {fault.difference}",
+        "fallback": f"{', '.join(map(slug, fault.operators))} placed on the CPU",
+        "timeout": f"{fault.stage} does not finish",
+        "oom": f"{fault.stage} runs out of memory",
+    }[fault.kind]
+    # An operator's name is the model's text, and a title is Markdown.
+    operators = " + ".join(map(slug, result.operators))
+    if not 0 < len(result.operators) <= _NAMED_OPERATORS:
+        operators = f"a model of {result.nodes} nodes"
+    if whole := re.search(r"\b(IR version|opset)\b", result.message):
+        named = any(operator in result.message for operator in result.operators)
+        operators = operators if named else f"The model's {whole[1]}"
+    return f"{operators}: {what} ({title} {result.version}, {result.target}, {result.precision})"
+
+
+def version_words(result: Result | None, reported: Result) -> str:
+    if result is None or not result.status.is_verdict:
+        return "not tried: it could not be run"
+    words = status_words(result)
+    if result.version == reported.version:
+        return f"{words}: this report"
+    if result.status.is_fault:
+        same = result.signature == reported.signature
+        return f"{words}, with {'the same' if same else 'another'} signature"
+    return words
+
+
+def reference_words(report: BundleEvidence) -> str:
+    if report.sample.expected is not None:
+        return "`expected.npz` holds the outputs that came with the test case."
+    if report.expected is None:
+        return "Neither onnxruntime nor onnx.reference runs the model, so there is no reference."
+    if report.reference == "onnxruntime":
+        return "onnxruntime, unoptimised, runs the model; `expected.npz` holds its outputs."
+    return f"onnxruntime fails on the model; `expected.npz` comes from {report.reference}."
+
+
+def notices(report: BundleEvidence) -> list[str]:
+    held = ["weights"] * report.holds_weights + ["input values"] * report.holds_inputs
+    is_calibrated = report.holds_inputs and report.result.calibration == "given"
+    held += ["calibration data"] * is_calibrated
+    if not held:
+        return []
+    return [f"This bundle holds {' and '.join(held)} from the reporter's own model."]
+
+
+def model_listing(model: onnx.ModelProto) -> str:
+    """A small model as text, for those who read the report without opening the zip."""
+    graph = model.graph
+    if len(graph.node) > _LISTED_NODES:
+        return ""
+    tensors = [("input", value.name, type_of(value.type)) for value in fed_inputs(graph)]
+    lines = [f"{role} {name}: {_type(t.element)}{list(t.shape or ())}" for role, name, t in tensors]
+    lines += [f"constant {t.name}: {_type(t.data_type)}{list(t.dims)}" for t in graph.initializer]
+    for node in graph.node:
+        settings = [f"{name}={_shown(value)}" for name, value in attributes(node).items()]
+        arguments = ", ".join([*node.input, *settings])
+        lines.append(f"{', '.join(node.output)} = {node.op_type}({arguments})")
+    return "\n".join(lines)
+
+
+def _shown(value: object) -> str:
+    items = value if isinstance(value, list) else [value]
+    is_plain = all(isinstance(item, int | float | str) for item in items)
+    return str(value) if is_plain and len(items) <= _LISTED_VALUES else "..."
+
+
+def _type(element: int) -> str:
+    return str(onnx.TensorProto.DataType.Name(element)).lower()

@@ -1,0 +1,119 @@
+"""Writes one bundle: gather, lay out, run the script from the zip, and say what it did."""
+
+import os
+import tempfile
+import zipfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from opmatrix.catalog.home import cache_folder
+from opmatrix.engine.evaluator import Evaluator
+from opmatrix.executors.environments import Progress
+from opmatrix.records.case import Case
+from opmatrix.records.column import Column
+from opmatrix.records.errors import BadInput
+from opmatrix.records.result import Result
+from opmatrix.searches.bundle.contents import INDEX, Contents
+from opmatrix.searches.bundle.evidence import gather
+from opmatrix.searches.bundle.faults import fault_of
+from opmatrix.searches.bundle.privacy import Scrubber
+from opmatrix.searches.bundle.replay import replay
+from opmatrix.searches.bundle.wording import notices
+
+
+@dataclass(frozen=True)
+class BundleOutcome:
+    # Of the model in the bundle, and the same on each version that was tried.
+    result: Result
+    results: tuple[Result, ...]
+    # Whether `repro.py`, run from the zip, met the same kind of fault. None if it wasn't run.
+    reproduced: bool | None
+    how: str
+    verdict: str
+    notices: tuple[str, ...]
+    # Ctrl-C ended the reduction, and the bundle holds the smallest model so far.
+    interrupted: bool
+
+
+def write_bundle(
+    evaluator: Evaluator,
+    case: Case,
+    column: Column,
+    out: Path,
+    *,
+    reduce: bool = True,
+    anonymize: bool = False,
+    other_versions: bool = True,
+    progress: Progress = lambda text: None,
+) -> BundleOutcome:
+    """Raises NoEvidence if the result is simulated, is no fault or doesn't repeat, and
+    Unavailable or HarnessError if there is no verdict. `out` is then left as it was."""
+    _check_destination(out)
+    toolchain = evaluator.toolchains[column.toolchain]
+    manifest, source = toolchain.manifest, toolchain.versions[column.version]
+    scrub = Scrubber(
+        [cache_folder(), toolchain.folder, *([case.path.parent] if case.path else [])],
+        {**os.environ, **manifest.environment, **source.environment},
+        public=f"{column.id} {manifest.title} {manifest.package} {source.image} {case.name}",
+    )
+    report = gather(
+        evaluator,
+        case,
+        column,
+        scrub,
+        progress,
+        shrink=reduce,
+        anonymize=anonymize,
+        other_versions=other_versions,
+    )
+    fault = fault_of(report, evaluator.options, scrub)
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        # Beside `out`, so that the last step is a rename.
+        with tempfile.TemporaryDirectory(prefix=".opmatrix-", dir=out.parent) as scratch:
+            folder, archive = Path(scratch, "files"), Path(scratch, "bundle.zip")
+            contents = Contents(folder, report, fault, scrub)
+            contents.write_script()
+            _add_new_files(folder, archive)
+            progress("running repro.py from the unpacked zip")
+            replayed = replay(archive, evaluator, column, report.result.extra, fault)
+            replayed = replace(replayed, how=scrub(replayed.how))
+            contents.write_account(replayed)
+            _add_new_files(folder, archive)
+            archive.replace(out)
+    except OSError as error:
+        raise BadInput(f"can't write {out}: {error}") from None
+    return BundleOutcome(
+        report.result,
+        tuple(filter(None, report.versions.values())),
+        replayed.reproduced,
+        replayed.how,
+        replayed.verdict,
+        tuple(notices(report)),
+        report.interrupted,
+    )
+
+
+def _check_destination(out: Path) -> None:
+    """Only an earlier bundle is ever replaced."""
+    try:
+        with zipfile.ZipFile(out) as existing:
+            if {INDEX, "repro.py"} <= set(existing.namelist()):
+                return
+    except FileNotFoundError:
+        return
+    except zipfile.BadZipFile:
+        pass
+    except OSError as error:
+        raise BadInput(f"can't write {out}: {error.strerror}") from None
+    raise BadInput(f"{out} is there already, and is no bundle; choose another name")
+
+
+def _add_new_files(folder: Path, archive: Path) -> None:
+    with zipfile.ZipFile(archive, "a", zipfile.ZIP_DEFLATED) as bundle:
+        for path in sorted(folder.rglob("*")):
+            name = path.relative_to(folder).as_posix()
+            if path.is_file() and name not in bundle.namelist():
+                # Readable in a container under any user, whatever the umask was here.
+                path.chmod(0o644)
+                bundle.write(path, name)

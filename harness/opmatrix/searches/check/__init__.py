@@ -1,0 +1,1 @@
+"""`opmatrix check`: one model on every version, and the nodes at fault."""

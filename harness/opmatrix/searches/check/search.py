@@ -1,0 +1,156 @@
+"""One model on every version: where its faults came and went, and which nodes have them."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import onnx
+
+from opmatrix.catalog.cases import find_case
+from opmatrix.catalog.matrix import named_versions
+from opmatrix.engine.evaluator import Evaluator
+from opmatrix.executors.environments import Progress
+from opmatrix.graphs.nodes import operators_of
+from opmatrix.history.baselines import KnownFault
+from opmatrix.records.case import Case
+from opmatrix.records.column import Column
+from opmatrix.records.errors import Exit, HarnessError
+from opmatrix.records.result import ADDED_AT, Result, Status
+from opmatrix.records.run import never_ran
+from opmatrix.searches.check.turns import Turn, turns
+from opmatrix.searches.shared.choice import evaluate_everywhere
+from opmatrix.searches.shared.locate import Culprit, locate, needs_search
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class ModelFault:
+    """One fault of the model, on the versions that share it."""
+
+    # Oldest first. The nodes are those of the last.
+    results: tuple[Result, ...]
+    # None if the search was not made or not finished; `unsearched` then says why.
+    culprits: tuple[Culprit, ...] | None = None
+    unsearched: str = ""
+    # The cases that a baseline lists with the same fault.
+    known: tuple[str, ...] = ()
+
+    @property
+    def newest(self) -> Result:
+        return self.results[-1]
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    results: tuple[Result, ...]
+    turns: tuple[Turn, ...]
+    findings: tuple[ModelFault, ...]
+    interrupted: bool = False
+    # The versions that were asked for by name and gave no verdict.
+    never_ran: tuple[str, ...] = ()
+
+    @property
+    def exit(self) -> Exit:
+        if self.interrupted:
+            return Exit.INTERRUPTED
+        if any(result.fails() for result in self.results):
+            return Exit.FAULT
+        statuses = {result.status for result in self.results}
+        judged = any(status.is_verdict for status in statuses)
+        is_whole = judged and Status.HARNESS_ERROR not in statuses and not self.never_ran
+        return Exit.OK if is_whole else Exit.NO_VERDICT
+
+
+def check(
+    evaluator: Evaluator,
+    case: Case,
+    known: Sequence[KnownFault] = (),
+    *,
+    search: bool = True,
+    progress: Progress = lambda text: None,
+) -> Diagnosis:
+    """Ctrl-C during the searches ends them, and keeps all that was found before."""
+    columns = evaluator.columns(case)
+    results = evaluate_everywhere(evaluator, case, columns, progress)
+    changes = [
+        turn
+        for line in _grouped(results, _line)
+        for turn in turns(line, evaluator.toolchains[line[0].toolchain])
+    ]
+    faults = [result for result in results if result.status.is_fault]
+    findings, interrupted = [], False
+    for same in _grouped(faults, _identity):
+        finding = ModelFault(tuple(same), unsearched="interrupted" if interrupted else "skipped")
+        if not needs_search(finding.newest) or (search and not interrupted):
+            try:
+                finding = _with_culprits(evaluator, case, finding, progress)
+            except KeyboardInterrupt:
+                finding, interrupted = replace(finding, unsearched="interrupted"), True
+            except HarnessError as error:
+                finding = replace(finding, unsearched=f"stopped by a harness error: {error}")
+        findings.append(replace(finding, known=_known_as(finding, known)))
+    named = named_versions(evaluator.options, evaluator.toolchains, columns)
+    absent = never_ran(named, results)
+    return Diagnosis(tuple(results), tuple(changes), tuple(findings), interrupted, tuple(absent))
+
+
+def _with_culprits(
+    evaluator: Evaluator, case: Case, finding: ModelFault, progress: Progress
+) -> ModelFault:
+    column = finding.newest.column
+    culprits = locate(
+        evaluator, case, column, finding.newest, lambda text: progress(f"{column.id}: {text}")
+    )
+    return ModelFault(finding.results, tuple(culprits))
+
+
+def _known_as(finding: ModelFault, known: Sequence[KnownFault]) -> tuple[str, ...]:
+    fault = finding.newest
+    if fault.status is Status.FALLBACK and any(ADDED_AT in label for label in fault.cpu_nodes):
+        return ()  # A compiler adds the same operator for many unrelated reasons.
+    if fault.cause == "precision":
+        return ()
+    names = {
+        each.case
+        for each in known
+        if each.signature == fault.signature
+        and (each.column.toolchain, each.column.simulated) == (fault.toolchain, fault.simulated)
+    }
+    # These signatures name one place in the toolchain, or come with no node to blame.
+    is_telling = fault.frames and "+0x" in (fault.signature or "")
+    blames_no_node = finding.culprits == () and fault.group == fault.signature
+    if is_telling or fault.simulated or fault.status is Status.FALLBACK or blames_no_node:
+        return tuple(sorted(names))
+    # Many operators fail in the same words, so the case must be made of the same ones too.
+    places = [c for c in finding.culprits or () if c.result.signature == fault.signature]
+    at_fault = [set(place.operators) - {"Constant"} for place in places] or [set(fault.operators)]
+    leaves_no_trace = fault.group != fault.signature
+
+    def is_alike(operators: set[str]) -> bool:
+        return bool(operators) and any(
+            operators == each or (not leaves_no_trace and operators > each) for each in at_fault
+        )
+
+    return tuple(sorted(name for name in names if is_alike(_operators_of_case(name))))
+
+
+def _operators_of_case(name: str) -> set[str]:
+    if (case := find_case(name)) is None:
+        return set()
+    return set(operators_of(onnx.load_model_from_string(case.load().model).graph))
+
+
+def _identity(fault: Result) -> Hashable:
+    return _line(fault), fault.simulated, fault.signature, frozenset(fault.cpu_nodes)
+
+
+def _line(result: Result) -> Column:
+    return result.column.line
+
+
+def _grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    groups: dict[Hashable, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return list(groups.values())

@@ -1,0 +1,1 @@
+"""`opmatrix limits`: the values of a parameter at which a result changes."""

@@ -1,0 +1,1 @@
+"""`opmatrix reduce`: the smallest model with the same fault."""

@@ -1,0 +1,57 @@
+"""Which of several columns to follow a fault on."""
+
+from collections.abc import Sequence
+
+from opmatrix.catalog.toolchains import version_order
+from opmatrix.engine.evaluator import Evaluator
+from opmatrix.executors.environments import Progress
+from opmatrix.records.case import Case, Cell
+from opmatrix.records.column import Column
+from opmatrix.records.result import Result, Status
+from opmatrix.searches.shared.trials import is_wanted
+
+
+def most_telling(results: Sequence[Result], keep: str | None = None) -> Result:
+    """The newest with a fault. A real one goes before a simulated one, a failure before a
+    fallback, which works, and the toolchain's doing before the precision's. With no fault, one that
+    has a verdict."""
+    # One vendor's version numbers say nothing of another's: the first one named goes first.
+    newest_first = [
+        result
+        for toolchain in dict.fromkeys(each.toolchain for each in results)
+        for result in sorted(results, key=lambda each: version_order(each.version), reverse=True)
+        if result.toolchain == toolchain
+    ]
+    return max(
+        newest_first,
+        key=lambda result: (
+            is_wanted(result, keep),
+            result.status.is_fault,
+            result.status.is_verdict,
+            not result.simulated,
+            result.status is not Status.FALLBACK,
+            result.cause != "precision",
+        ),
+    )
+
+
+def choose_fault(
+    evaluator: Evaluator,
+    case: Case,
+    columns: Sequence[Column],
+    keep: str | None,
+    progress: Progress,
+) -> tuple[Column, Result]:
+    results = evaluate_everywhere(evaluator, case, columns, progress)
+    chosen = most_telling(results, keep)
+    return columns[results.index(chosen)], chosen
+
+
+def evaluate_everywhere(
+    evaluator: Evaluator, case: Case, columns: Sequence[Column], progress: Progress
+) -> list[Result]:
+    def evaluate(column: Column) -> Result:
+        progress(f"{column.id}: the whole model")
+        return evaluator.evaluate(Cell(case, column))
+
+    return evaluator.in_parallel(evaluate, columns)

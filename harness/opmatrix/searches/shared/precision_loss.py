@@ -1,0 +1,92 @@
+"""Finds the node at which a number format begins to lose a model's values.
+
+No toolchain is asked: the reference runs the model with only some of its tensors rounded.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from opmatrix.engine.judge.parts import find_parts
+from opmatrix.engine.judge.values import severity
+from opmatrix.engine.references import References
+from opmatrix.graphs.cut import Cutter
+from opmatrix.records.case import Array, NumberFormat
+from opmatrix.records.magnitudes import FAR_APART, FP16_MAX, FP16_TINY
+from opmatrix.records.result import Result
+
+
+@dataclass(frozen=True)
+class Loss:
+    # Its index in `graph.node`.
+    node: int
+    # joined: it gives values far apart in size one scale. rounding: nothing plainer was found.
+    kind: Literal["overflow", "underflow", "joined", "rounding"]
+    # The largest magnitude of the tensor at fault, and for `joined` that of its smallest input.
+    largest: float
+    smallest: float = 0
+
+
+def find_loss(references: References, cutter: Cutter, result: Result) -> Loss | None:
+    """`result` is a mismatch whose cause is the precision."""
+    number_format: NumberFormat = (
+        "overflowing fp16" if result.precision == "fp16" else result.precision
+    )
+    rounder, expected = references.rounding.rounder, references.outputs
+    if rounder is None or expected is None or not (suspects := rounder.tensors(number_format)):
+        return None
+    index = max(range(len(result.outputs)), key=lambda each: severity(result.outputs[each]))
+    wanted = expected[index].astype(np.float64)
+    parts = find_parts(wanted, references.origins[index], result.precision == "fp16")
+    worst = result.outputs[index].worst or ()
+    mask = next((part.mask for part in parts if part.mask[worst]), np.isfinite(wanted))
+
+    def harm(tensors: Sequence[str]) -> float:
+        runs = references.rounding.runs(references.sample.inputs, number_format, set(tensors))
+        if not runs or runs[0][index].shape != wanted.shape:
+            return 0
+        with np.errstate(all="ignore"):
+            off = np.linalg.norm((runs[0][index] - wanted)[mask])
+        return float(off) if np.isfinite(off) else np.inf
+
+    while len(suspects) > 1:
+        early, late = suspects[: len(suspects) // 2], suspects[len(suspects) // 2 :]
+        # A tensor that only passes a loss on does as much harm as the one before it.
+        suspects = early if harm(early) >= 0.8 * harm(late) else late
+    return _describe(cutter, suspects[0], result)
+
+
+def _describe(cutter: Cutter, tensor: str, result: Result) -> Loss | None:
+    wiring = cutter.wiring
+    node = wiring.producer.get(tensor, next(iter(wiring.consumers.get(tensor, ())), None))
+    if node is None:
+        return None  # It is inside a local function.
+    if node in wiring.static:
+        node = next(iter(wiring.after(node)), node)
+    largest = _magnitude(cutter.value_of(tensor))
+    if result.precision == "fp16" and not FP16_TINY <= largest <= FP16_MAX:
+        return Loss(node, "overflow" if largest > 1 else "underflow", largest)
+    if result.precision == "int8" and cutter.model.graph.node[node].op_type == "Concat":
+        sizes = [_magnitude(cutter.value_of(name)) for name in wiring.reads[node]]
+        if (smallest := min(filter(None, sizes), default=largest)) * FAR_APART <= largest:
+            return Loss(node, "joined", largest, smallest)
+    return Loss(node, "rounding", largest)
+
+
+def within_range(cutter: Cutter, nodes: Sequence[int]) -> list[int]:
+    """Those of the nodes that neither make nor read a value past the range of fp16."""
+    wiring = cutter.wiring
+    outside: set[int] = set()
+    for index in (each for each in wiring.order if each not in wiring.static):
+        for name in wiring.writes[index]:
+            if _magnitude(cutter.values.peek(name)) > FP16_MAX:
+                outside.update((index, *wiring.consumers.get(name, ())))
+    return [index for index in nodes if index not in outside]
+
+
+def _magnitude(value: Array | None) -> float:
+    if value is None or value.dtype.kind != "f":
+        return 0
+    return float(np.abs(value).max(initial=0, where=np.isfinite(value)))
