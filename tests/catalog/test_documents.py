@@ -44,7 +44,7 @@ def test_settings_are_found_above_and_flags_override_them(name, content, tmp_pat
         (b'memory = "lots"', r":1: memory: 'lots' is not a size"),
         (b"a = 1\nb = = 2", r"line 2"),
         (b"format = 2\nnew = true", r"format 2, and this opmatrix reads up to format 1"),
-        ("timeout = 5".encode("utf-16"), r":1: this is not UTF-8"),
+        ("# é".encode("cp1252"), r":1: this is not UTF-8"),
         (
             b'[target.a.x]\nprecisions = ["int8"]\n[target.a.y]\nprecisions = ["int4"]',
             r":4: target\.a\.y\.precisions\[0\]",

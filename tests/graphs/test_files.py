@@ -121,11 +121,20 @@ def test_an_input_that_decides_a_shape_is_not_guessed(save):
         load_sample(save("(float[6] x, int64[2] s) => (float[a,b] y) { y = Reshape(x, s) }"))
 
 
-@pytest.mark.parametrize("inline_up_to", [1 << 30, 0])
-def test_external_data_runs(save, evaluator_for, monkeypatch, inline_up_to):
-    monkeypatch.setattr(external, "_INLINE_BYTES", inline_up_to)
+@pytest.mark.parametrize(
+    ("limits", "files"),
+    [
+        ({}, []),
+        ({"LARGE_MODEL_BYTES": 0}, ["weights.data"]),
+        ({"LARGE_MODEL_BYTES": 0, "MAX_GRAPH_BYTES": 0}, ["w.bin"]),
+    ],
+)
+def test_external_data_runs(save, evaluator_for, monkeypatch, limits, files):
+    for name, value in {"LARGE_TENSOR_BYTES": 1, **limits}.items():
+        monkeypatch.setattr(external, name, value)
+        monkeypatch.setattr(weights, name, value)
     sample = load_sample(save(WEIGHTED, **EXTERNAL))
-    assert list(sample.weights) == ([] if inline_up_to else ["w.bin"])
+    assert list(sample.weights) == files
     evaluator = evaluator_for(toolchains=("onnxruntime@latest",), no_cache=True)
     evidence = evaluator.examine(Cell(Case.of("m", sample), evaluator.columns()[0]))
     assert (evidence.result.status, evidence.result.depth) == ("pass", "executed")

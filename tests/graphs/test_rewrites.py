@@ -82,7 +82,7 @@ def nodes_of(model, operator):
 
 
 def windows(model):
-    return [attributes(node)["kernel_shape"] for node in nodes_of(model, "PoolingWindow")]
+    return [attributes(node)["kernel_shape"] for node in nodes_of(model, "Pool")]
 
 
 def any_pool(data, g, operator, rank):

@@ -109,7 +109,10 @@ def test_an_update_touches_only_what_was_covered_and_keeps_comments(tmp_path):
 
 def test_a_new_version_takes_the_nearest_earlier_baseline_of_its_own_kind(tmp_path):
     update(tmp_path, [result(version, "crash", version) for version in ("2.2", "2.9", "2.11")])
-    assert listed_faults(tmp_path, result("", "pass", "2.10").column) == ("2.9", {"2.9": "crash"})
+    assert listed_faults(tmp_path, result("", "pass", "2.10").column) == (
+        "2.9",
+        {"2.9": Entry("crash")},
+    )
     assert listed_faults(tmp_path, result("", "pass", "2.1").column) is None
     assert listed_faults(tmp_path, result("", "pass", "2.9", "simulated").column) is None
 

@@ -133,11 +133,23 @@ def parsed(text, *names):
     return Case.of("parsed", Sample(model.SerializeToString(), inputs))
 
 
-@pytest.mark.parametrize("precision", ["fp16", "int8"])
-@pytest.mark.parametrize("body", ["y = Sigmoid(x)", "s = Shape(u)  r = Reshape(x, s)  y = Tanh(r)"])
-def test_rknn_is_fed_by_name_when_it_drops_an_input(on, body, precision):
+MEASURED = "s = Shape(u)  r = Reshape(x, s)  y = Tanh(r)"
+
+
+@pytest.mark.parametrize(
+    ("body", "names", "precision"),
+    [
+        ("y = Sigmoid(x)", "ux", "fp16"),
+        ("y = Sigmoid(x)", "ux", "int8"),
+        (MEASURED, "ux", "fp16"),
+        # With `u` first, the toolkit takes no data set at all: of one column or of two.
+        (MEASURED, "xu", "int8"),
+    ],
+)
+def test_rknn_is_fed_by_name_when_it_drops_an_input(on, body, names, precision):
     tensor = "float[1, 4, 6, 6]"
-    model = parsed(f"({tensor} u, {tensor} x) => ({tensor} y) {{ {body} }}", "u", "x")
+    inputs = ", ".join(f"{tensor} {name}" for name in names)
+    model = parsed(f"({inputs}) => ({tensor} y) {{ {body} }}", *names)
     result = on("rknn@2.3.2", precisions=(precision,))(model)
     assert result.status == "pass", result.message
 
