@@ -7,7 +7,7 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from opmatrix.graphs import bounds, external
+from opmatrix.graphs import bounds, external, weights
 from opmatrix.graphs.builder import Graph, finish
 from opmatrix.graphs.files import load_sample, save_sample
 from opmatrix.records.case import Case, Cell, Sample

@@ -1,8 +1,12 @@
 """What a release stored opens in every later one. Never edit a sample: add one for a new format."""
 
+import json
 import shutil
+import subprocess
+import zipfile
 from pathlib import Path
 
+import msgspec
 import pytest
 
 from opmatrix.catalog.options import Options
@@ -11,6 +15,7 @@ from opmatrix.catalog.toolchains import find_toolchains
 from opmatrix.history.baselines import known_faults
 from opmatrix.history.runs import read_run
 from opmatrix.records.errors import BadInput
+from opmatrix.records.result import Result
 
 SAMPLES = Path(__file__).with_name("format-1")
 
@@ -62,3 +67,40 @@ def test_a_newer_or_damaged_line_is_refused_by_name(line, complaint, tmp_path):
     (tmp_path / "results.jsonl").write_bytes(b"\n" + line + b"\n")
     with pytest.raises(BadInput, match=rf"results\.jsonl:2: {complaint}"):
         read_run(tmp_path)
+
+
+def test_report_keeps_the_fields_that_it_does_not_know(opmatrix, tmp_path):
+    run = shutil.copytree(SAMPLES / "run", tmp_path / "run")
+    for name in ("results.jsonl", "run.json"):
+        (run / name).write_text(
+            (run / name).read_text().replace('"schema"', '"later": [1], "schema"')
+        )
+    assert opmatrix("report", "run", "--out", "merged").returncode == 0
+    lines = (tmp_path / "merged/results.jsonl").read_text().splitlines()
+    assert [json.loads(line)["later"] for line in lines] == [[1]] * 3
+    assert json.loads((tmp_path / "merged/run.json").read_text())["later"] == [1]
+
+
+def test_tonight_is_held_against_that_run_and_that_baseline(opmatrix):
+    cell = "gram_matmul.opset13-rknn-2.3.2-rk3566-fp16"
+    night = opmatrix(
+        "run", "-k", cell, "--baseline", SAMPLES / "baseline", "--out", "new", "--json"
+    )
+    assert (night.returncode, json.loads(night.stdout)["results"][0]["change"]) == (0, "expected")
+    assert json.loads(opmatrix("diff", SAMPLES / "run", "new", "--json").stdout)["same"] == 1
+
+
+def test_a_bundle_and_a_toolchain_folder(opmatrix, evaluator_for, tmp_path):
+    zipfile.ZipFile(SAMPLES / "bundle.zip").extractall(tmp_path / "old")
+    index = json.loads((tmp_path / "old/bundle.json").read_text())
+    reported, evaluator = msgspec.convert(index["result"], Result), evaluator_for()
+    script = [evaluator.interpreter(reported.column), tmp_path / "old/repro.py"]
+    assert subprocess.run(script, capture_output=True).returncode == 1
+
+    # Its driver is one function, and its script has a template of its own.
+    folder = ("--toolchain-dir", SAMPLES / "toolchains/oldrt", "-t", "oldrt@1.23")
+    assert opmatrix("toolchains", "conform", *folder).returncode == 0
+    shutil.copy(SAMPLES / "bundle.zip", tmp_path)
+    model = ("old/model.onnx", "--inputs", "old/inputs.npz", "--no-reduce")
+    again = json.loads(opmatrix("bundle", *model, *folder, "-o", "bundle.zip", "--json").stdout)
+    assert (again["reproduced"], again["results"][0]["signature"]) == (True, reported.signature)

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 
 import onnx
 import pytest
@@ -16,44 +17,34 @@ from opmatrix.records.observation import Observation, Reading
 from support import unruly
 
 TOOLCHAINS = find_toolchains(Options())
-FAMILIES = """
-from opmatrix import family
-
-@family(opset=[11])
-def known_good(g):
-    return g.Relu(g.Conv(g.input(1, 4, 8, 8), g.weight(8, 4, 3, 3), pads=[1, 1, 1, 1]))
-
-@family(opset=[11])
-def two_in_two_out(g):
-    wide, narrow = g.input(1, 8, 6, 6), g.input(1, 4, 6, 6)
-    pooled = g.MaxPool(narrow, kernel_shape=[2, 2], strides=[2, 2])
-    return g.Conv(wide, g.weight(4, 8, 1, 1)), pooled
-"""
 
 
 @pytest.mark.parametrize("name", TOOLCHAINS)
 @pytest.mark.parametrize(
-    "executor",
-    ["local", pytest.param("docker", marks=pytest.mark.xdist_group("docker")), "simulated"],
+    "executor", ["local", pytest.param("docker", marks=pytest.mark.xdist_group("docker"))]
 )
-def test_good_models_pass_or_the_remedy_is_given(name, executor, opmatrix, tmp_path, request):
-    toolchain = TOOLCHAINS[name]
+def test_the_conformance_suite_holds_or_the_remedy_is_given(name, executor, opmatrix, request):
     env = request.getfixturevalue("docker_engine").env if executor == "docker" else {}
-    (tmp_path / "families.py").write_text(FAMILIES)
+    locked = [version for version, source in TOOLCHAINS[name].versions.items() if source.lock]
     choice = name if executor == "local" else f"{name}@latest"
-    flags = ("-t", choice, "--executor", executor, "--no-cache", "-n", 1, "--json")
-    done = opmatrix("run", "families.py", *flags, env=env)
-    results = json.loads(done.stdout)["results"]
-    assert results
-    for result in results:
-        assert result["executor"] == executor
-        source = toolchain.versions[result["version"]]
-        if not (toolchain.limits.is_file() if executor == "simulated" else source.lock):
-            assert (result["status"], done.returncode) == ("unavailable", 3)
-            assert re.search(r"opmatrix toolchains|limits\.toml", result["message"])
-            continue
-        assert (result["status"], done.returncode) == ("pass", 0), result["message"]
-        assert (result["depth"] is None) == (executor == "simulated")
+    done = opmatrix("toolchains", "conform", choice, "--executor", executor, "--json", env=env)
+    checks = json.loads(done.stdout)["checks"]
+    assert [each for each in checks if each["problem"] and not each["skipped"]] == []
+    assert done.returncode == (0 if locked else 3)
+    for skipped in (each for each in checks if each["skipped"]):
+        assert (locked, "opmatrix toolchains" in skipped["problem"]) == ([], True), skipped
+
+
+@pytest.mark.parametrize("name", TOOLCHAINS)
+def test_a_good_model_hits_no_known_limit_or_the_remedy_is_given(name, opmatrix):
+    flags = ("-t", f"{name}@latest", "--executor", "simulated", "--json")
+    done = opmatrix("run", "-k", "conv_relu.opset13", "--no-baseline", *flags)
+    (result,) = json.loads(done.stdout)["results"]
+    if TOOLCHAINS[name].limits.is_file():
+        assert (result["status"], result["depth"], done.returncode) == ("pass", None, 0)
+    else:
+        assert (result["status"], done.returncode) == ("unavailable", 3)
+        assert "limits.toml" in result["message"]
 
 
 @pytest.mark.parametrize("name", TOOLCHAINS)
@@ -109,3 +100,9 @@ def test_the_harness_names_no_vendor():
     vendors = re.compile(r"rknn|rockchip|\btvm\b|tensorrt|nvidia|vitis|xilinx|rk35", re.IGNORECASE)
     sources = (builtin_folder("cases").parent / "harness").rglob("*.*")
     assert [p for p in sources if p.suffix != ".pyc" and vendors.search(p.read_text())] == []
+
+
+def test_no_two_classes_share_a_name():
+    sources = (builtin_folder("cases").parent / "harness").rglob("*.py")
+    names = Counter(n for p in sources for n in re.findall(r"^class (\w+)", p.read_text(), re.M))
+    assert [name for name, count in names.items() if count > 1] == []

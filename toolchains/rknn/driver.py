@@ -3,10 +3,11 @@
 from typing import Any, Dict, List, Tuple
 
 import driver_data
+import driver_hybrid
 import driver_startup
 
 EMULATED = True
-BUILD_OPTIONS = ("auto_hybrid", "rknn_batch_size")
+BUILD_OPTIONS = ("auto_hybrid", "float16_tensors", "rknn_batch_size")
 # With these the built model takes other inputs than the ONNX file does, or lacks its weights.
 NOT_SIMULATED = ("dynamic_input", "inputs_yuv_fmt", "remove_weight", "rknn_batch_size")
 # The toolkit's object, and the names of the inputs that it takes.
@@ -44,12 +45,22 @@ def build(job: Any, loaded: Loaded) -> Loaded:
     with job.outside_stage():
         dataset = driver_data.write_dataset(job, rknn, names) if quantize else None
     options = {key: value for key, value in job.vendor_options.items() if key in BUILD_OPTIONS}
-    require(job, "build", rknn.build(do_quantization=quantize, dataset=dataset, **options))
+    tensors = options.pop("float16_tensors", None)
+    if tensors and quantize:
+        options.pop("auto_hybrid", None)
+        require(job, "step1", rknn.hybrid_quantization_step1(dataset=dataset, **options))
+        files = [f"model.{suffix}" for suffix in ("model", "data", "quantization.cfg")]
+        with job.outside_stage():
+            driver_hybrid.keep_in_fp16(files[2], tensors)
+        rknn = type(rknn)(verbose=True)
+        require(job, "step2", rknn.hybrid_quantization_step2(*files))
+    else:
+        require(job, "build", rknn.build(do_quantization=quantize, dataset=dataset, **options))
     require(job, "export_rknn", rknn.export_rknn("model.rknn"))
     job.artifact("model.rknn")
     if any(job.vendor_options.get(key) for key in NOT_SIMULATED):
         job.compiled()
-    return loaded
+    return rknn, names
 
 
 def execute(job: Any, built: Loaded, inputs: Dict[str, Any]) -> Any:
@@ -61,3 +72,8 @@ def execute(job: Any, built: Loaded, inputs: Dict[str, Any]) -> Any:
     if outputs is None:
         job.refuse("inference returned None")
     return driver_data.by_name(job, rknn, outputs)
+
+
+def inspect(job: Any, built: Loaded, inputs: Dict[str, Any]) -> Any:
+    rknn, names = built
+    return driver_hybrid.dumped_layers(rknn, driver_data.as_fed(job, names, inputs))

@@ -66,7 +66,7 @@ class Converter(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     python: str | None = None
 
 
-class Tuning(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class Remedies(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """What `fix` may try against a loss of precision in int8."""
 
     # Sets of options, the cheapest first.
@@ -95,7 +95,9 @@ class Manifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=
     reads_variables: tuple[str, ...] = ()
     extras: dict[str, Extra] = {}
     options: dict[str, VendorOption] = {}
-    tuning: Tuning = Tuning()
+    tuning: Remedies = Remedies()
+    # The driver has `inspect`, which gives the toolchain's values of inner tensors.
+    dumps_layers: bool = False
     converter: Converter | None = None
     # False where a process that has imported the toolchain can't be forked. Each cell imports it.
     safe_to_fork: bool = True

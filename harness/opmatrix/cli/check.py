@@ -2,6 +2,7 @@
 
 import argparse
 import shlex
+from pathlib import Path
 
 from opmatrix.catalog.options import Options
 from opmatrix.catalog.settings import model_flags
@@ -14,12 +15,20 @@ from opmatrix.cli.common import (
     open_evaluator,
     options_from,
     out,
+    tell,
 )
-from opmatrix.cli.searching import show_progress
+from opmatrix.cli.searching import check_plot_path, show_progress
+from opmatrix.engine.evaluator import Evaluator
+from opmatrix.executors.environments import Progress
 from opmatrix.history.baselines import known_faults
+from opmatrix.records.case import Case
+from opmatrix.records.errors import BadInput
+from opmatrix.records.result import Status
 from opmatrix.reports.check import as_json, print_diagnosis
+from opmatrix.reports.layers import layer_lines, layers_json
 from opmatrix.searches.check.search import Diagnosis, check
 from opmatrix.searches.shared.choice import most_telling
+from opmatrix.searches.shared.layers import LayerErrors, NoLayers, measure_layers
 from opmatrix.searches.shared.locate import needs_search
 
 
@@ -28,10 +37,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--no-locate", action="store_true", help="skip the search for the nodes at fault"
     )
+    parser.add_argument("--layers", action="store_true", help="show where the error grows")
+    parser.add_argument(
+        "--plot", type=Path, metavar="FILE", help="the same, also as a .png, .svg or .pdf"
+    )
     add_matrix_options(parser)
 
 
 def main(args: argparse.Namespace) -> int:
+    check_plot_path(args.plot)
     options = options_from(args)
     known = list(known_faults())
     with open_evaluator(options) as evaluator, show_progress() as progress:
@@ -43,31 +57,58 @@ def main(args: argparse.Namespace) -> int:
             search=not args.no_locate,
             progress=progress,
         )
+        is_asked = (args.layers or args.plot) and not diagnosis.interrupted
+        layers = _measure(evaluator, case, diagnosis, progress) if is_asked else None
     commands = _next_commands(args, options, diagnosis)
     if args.json:
-        emit_json(diagnosis.results, **as_json(diagnosis), next=commands)
+        emit_json(
+            diagnosis.results,
+            **as_json(diagnosis),
+            **(layers_json(layers) if layers else {}),
+            next=commands,
+        )
     else:
         print_diagnosis(out, diagnosis)
+        if layers:
+            out.print("\n".join(layer_lines(layers)) + "\n", soft_wrap=True)
         if commands:
             out.print("Next: " + "\n  or: ".join(commands), soft_wrap=True)
+    if layers and args.plot:
+        from opmatrix.reports.layers_plot import save_plot  # matplotlib is slow to import.
+
+        try:
+            save_plot(layers, args.plot)
+        except OSError as error:
+            raise BadInput(f"can't write {args.plot}: {error}") from None
+        tell(f"Plot: {args.plot}")
     return diagnosis.exit
 
 
+def _measure(
+    evaluator: Evaluator, case: Case, diagnosis: Diagnosis, progress: Progress
+) -> LayerErrors | None:
+    """Of several columns, the newest with wrong numbers, or else the one with the largest error."""
+    compared = [each for each in diagnosis.results if any(o.compared for o in each.outputs)]
+    wrong = [each for each in compared if each.status is Status.MISMATCH]
+    try:
+        if not compared:
+            raise NoLayers("no column gave values to compare")
+        chosen = most_telling(wrong) if wrong else max(compared[::-1], key=lambda r: r.error or 0)
+        return measure_layers(evaluator, case, chosen, progress)
+    except NoLayers as error:
+        tell(f"--layers has nothing to show: {error}.")
+        return None
+
+
 def _next_commands(args: argparse.Namespace, options: Options, diagnosis: Diagnosis) -> list[str]:
-    # No command helps with values that don't fit the precision.
-    faults = [
-        finding.newest
-        for finding in diagnosis.findings
-        if finding.newest.cause != "precision" or len(finding.culprits or ()) > 1
-    ]
-    if not faults:
+    if not diagnosis.findings:
         return []
-    fault = most_telling(faults)
-    model = [str(args.model), *model_flags(options.model)]
-    steps = [("reduce", "small.onnx")] * needs_search(fault) + [("fix", "fixed.onnx")]
-    return [
-        shlex.join(
-            ["opmatrix", command, *model, *matrix_flags(fault.column, options), "-o", output]
-        )
-        for command, output in steps
-    ]
+    fault = most_telling([finding.newest for finding in diagnosis.findings])
+    same = [str(args.model), *model_flags(options.model), *matrix_flags(fault.column, options)]
+    steps = [["reduce", "-o", "small.onnx"]] * needs_search(fault) + [["fix", "-o", "fixed.onnx"]]
+    if fault.cause == "precision":
+        steps = [
+            ["fix", "--split", "-o", "fixed.onnx"],
+            *[["check", "--layers"]] * (not args.layers),
+        ]
+    return [shlex.join(["opmatrix", command, *same, *flags]) for command, *flags in steps]

@@ -15,13 +15,11 @@ from opmatrix.cli.common import (
     out,
     tell,
 )
-from opmatrix.cli.searching import show_progress
+from opmatrix.cli.searching import check_plot_path, show_progress
 from opmatrix.records.errors import BadInput, Exit
 from opmatrix.records.result import Status
 from opmatrix.reports.limits import as_json, heading, print_finding
 from opmatrix.searches.limits.question import find_limits, read_question
-
-PLOT_FORMATS = (".png", ".svg", ".pdf")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,10 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     question = read_question(_family(args.family, args.cases), args.settings)
-    if args.plot and args.plot.suffix.lower() not in PLOT_FORMATS:
-        raise BadInput(f"--plot {args.plot}: the name must end in {', '.join(PLOT_FORMATS)}")
-    if args.plot and not args.plot.parent.is_dir():
-        raise BadInput(f"--plot {args.plot}: there is no folder {args.plot.parent}")
+    check_plot_path(args.plot)
 
     options = options_from(args)
     if options.model.needs_a_file:

@@ -3,15 +3,18 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 from rich.text import Text
 
 from opmatrix.cli.common import err, tell
 from opmatrix.records.column import Column
+from opmatrix.records.errors import BadInput
 from opmatrix.records.result import Result
 from opmatrix.reports.console import printable
 
 _SECONDS_BETWEEN_LINES = 5
+PLOT_FORMATS = (".png", ".svg", ".pdf")
 
 
 @contextmanager
@@ -38,3 +41,10 @@ def tell_choice(columns: Sequence[Column], chosen: Result) -> None:
             f"Of {len(columns)} columns, taking {chosen.column.id}: the newest with a fault. "
             "Choose another with -t, --target and --precision."
         )
+
+
+def check_plot_path(plot: Path | None) -> None:
+    if plot and plot.suffix.lower() not in PLOT_FORMATS:
+        raise BadInput(f"--plot {plot}: the name must end in {', '.join(PLOT_FORMATS)}")
+    if plot and not plot.parent.is_dir():
+        raise BadInput(f"--plot {plot}: there is no folder {plot.parent}")

@@ -18,6 +18,7 @@ from opmatrix.records.observation import Limits, Observation
 
 # The time limit is meant for about this many calibration samples, and grows with more.
 _SAMPLES_IN_TIME_LIMIT = 10
+_DUMP_TIME_LIMITS = 10
 
 
 class WorkerLost(HarnessError):
@@ -63,7 +64,8 @@ class Order:
     @property
     def scaled_limits(self) -> Limits:
         samples = max(len(self.calibration or ()) / _SAMPLES_IN_TIME_LIMIT, 1)
-        return Limits(self.limits.timeout * samples, self.limits.memory)
+        dumps = _DUMP_TIME_LIMITS if self.task == "inspect" else 1
+        return Limits(self.limits.timeout * samples * dumps, self.limits.memory)
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ class Answer:
     artifact: Path | None = None
     converted: Path | None = None
     can_restore: bool = False
-    # By tensor, a reader of its value in the whole model and of its node run on exact inputs.
+    # By tensor, a reader of the toolchain's values of it: as built, and by its own exact run.
     layers: Mapping[str, Callable[[], list[Array]]] = field(default_factory=dict)
     # Keeps the scratch folder that all this is read from.
     scratch: object = None

@@ -64,6 +64,27 @@ class Cutter:
             return array_of(self._constants[name], self.sample.weights)
         return self.sample.inputs[name] if name in self.sample.inputs else self.values.peek(name)
 
+    def shape_of(self, name: str) -> tuple[int, ...]:
+        """Empty where it can't be known."""
+        if (shape := fixed_shape(self._types.get(name))) is not None:
+            return shape
+        return () if (value := self.value_of(name)) is None else value.shape
+
+    def up_to(self, output: onnx.ValueInfoProto) -> bytes:
+        """A model with the same inputs, of just the nodes that this tensor needs."""
+        needed = {self.wiring.producer[output.name]}
+        for index in reversed(self.wiring.order):
+            if index in needed:
+                needed.update(self.wiring.before(index))
+        model, whole = shell_of(self.model), self.model.graph
+        read = {name for index in needed for name in self.wiring.reads[index]}
+        model.graph.node.extend(whole.node[index] for index in self.wiring.in_order(needed))
+        model.graph.initializer.extend(each for each in whole.initializer if each.name in read)
+        fed = read | set(self.sample.inputs)
+        model.graph.input.extend(each for each in whole.input if each.name in fed)
+        model.graph.output.append(output)
+        return bytes(model.SerializeToString())
+
     def feedable(self, nodes: Iterable[int]) -> list[int]:
         """These nodes in order, less those that need a tensor that can't cross a cut."""
         producer = self.wiring.producer

@@ -17,3 +17,10 @@ def size_classes(sizes: Array) -> Array:
     ordered = np.unique(sizes[sizes > 0])
     gap_tops = ordered[1:][ordered[1:] >= FAR_APART * ordered[:-1]]
     return np.asarray(len(gap_tops) - np.searchsorted(gap_tops, sizes, side="right"))
+
+
+def magnitude(array: Array | None) -> float:
+    """The largest of its finite floats."""
+    if array is None or array.dtype.kind not in "fc":
+        return 0
+    return float(np.abs(array).max(initial=0, where=np.isfinite(array)))

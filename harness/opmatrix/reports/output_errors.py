@@ -7,6 +7,7 @@ from opmatrix.records.result import Result
 from opmatrix.records.words import node_words
 from opmatrix.reports.console import one_line
 from opmatrix.searches.shared.locate import Culprit
+from opmatrix.searches.shared.loss_causes import Loss
 
 _MOST_OUTPUTS = 8
 _MOST_RUNS = 3
@@ -16,8 +17,12 @@ _LOSSES = {
     "{largest:.3g}. Scale them down, or use fp32.",
     "underflow": "The model's own values are too small for {precision} at {name}, where they reach "
     "{largest:.3g}. Scale them up, or use fp32.",
-    "joined": "{name} joins values of up to {largest:.3g} with values of up to {smallest:.3g}, and "
+    "joined": "{name} joins values of up to {largest:.3g} with values of up to {other:.3g}, and "
     "{precision} gives them one scale.",
+    "outliers": "{name} has outliers of up to {largest:.3g} where nearly all values are under "
+    "{other:.3g}, and they take most of the steps of {precision}.",
+    "uncalibrated": "At {name} the values reach {largest:.3g}, past the calibrated range of "
+    "{other:.3g}. Calibrate on data like these inputs.",
     "rounding": "The loss begins at {name}: rounding there does the most harm.",
 }
 
@@ -94,10 +99,13 @@ def _part_words(part: PartCheck) -> str:
     return f"{runs} of axis {part.span.axis}, {size}"
 
 
+def loss_sentence(loss: Loss, name: str, precision: str) -> str:
+    return _LOSSES[loss.kind].format(name=name, precision=precision, **vars(loss))
+
+
 def loss_lines(result: Result, culprit: Culprit | None) -> Iterator[str]:
     precision = result.precision
     if culprit and (loss := culprit.loss):
         node = one_line(node_words(culprit.labels[0], culprit.operators[0]))
-        sentence = _LOSSES[loss.kind].format(name=node, precision=precision, **vars(loss))
-        yield f"  {sentence}"
+        yield f"  {loss_sentence(loss, node, precision)}"
     yield f"  The toolchain is not at fault: the reference, rounded to {precision}, fails too."

@@ -10,7 +10,7 @@ from opmatrix.engine.judge.parts import Part, find_parts, span_of
 from opmatrix.graphs.origins import Origins
 from opmatrix.records.case import Array, NumberFormat
 from opmatrix.records.column import Precision
-from opmatrix.records.magnitudes import FP16_TINY
+from opmatrix.records.magnitudes import FP16_TINY, magnitude
 from opmatrix.records.outputs import Cause, OutputCheck, PartCheck
 
 # The largest difference over a part's largest expected magnitude.
@@ -175,7 +175,7 @@ def _calibrated_scale(values: Values, part: Part) -> float:
     they have when there is something."""
     is_scores = np.broadcast_to(values.origins.saturating, part.mask.shape)[part.mask].all()
     sizes = values.calibrated_sizes() if values.precision == "int8" and is_scores else None
-    return _magnitude(sizes[part.mask]) if sizes is not None else 0
+    return magnitude(sizes[part.mask]) if sizes is not None else 0
 
 
 def _spreads(values: Values, part: Part, number_format: NumberFormat) -> list[Array]:
@@ -192,7 +192,7 @@ def _allowance(values: Values, differences: Array, spreads: list[Array]) -> _All
         return None
     at_worst, on_average = _AT_WORST[values.precision], _ON_AVERAGE[values.precision]
     # A part that is smaller than one step may come out as zero or as one step.
-    half_step = _magnitude(values.expected) / 255 if values.precision == "int8" else 0
+    half_step = magnitude(values.expected) / 255 if values.precision == "int8" else 0
     largest = at_worst * max(half_step, *(float(each.max()) for each in spreads))
     typical = on_average * max(half_step / 2, *map(_mean_size, spreads))
     is_explained = differences.max() <= largest and _mean_size(differences) <= typical
@@ -204,11 +204,11 @@ def _is_lost_to_format(
 ) -> bool:
     expected = values.expected[part.mask]
     # As large as it is when the model finds something.
-    expected = expected * max(_calibrated_scale(values, part) / (_magnitude(expected) or 1), 1)
+    expected = expected * max(_calibrated_scale(values, part) / (magnitude(expected) or 1), 1)
     if part.incidental or values.precision == "fp32" or not _is_lost(differences, expected, plain):
         return False
     size = _mean_size(expected)
-    is_few = np.count_nonzero(differences > plain * _magnitude(expected)) <= _FEW_VALUES
+    is_few = np.count_nonzero(differences > plain * magnitude(expected)) <= _FEW_VALUES
     if is_few and min(map(_mean_size, spreads)) < size * _LOST_SIZE / 4:
         return False  # Some correct implementations keep these: they are near ties.
     # What fp32 loses too is zero by cancellation, and there was nothing to keep.
@@ -216,7 +216,7 @@ def _is_lost_to_format(
 
 
 def _is_lost(differences: Array, expected: Array, plain: float) -> bool:
-    if not (scale := _magnitude(expected)):
+    if not (scale := magnitude(expected)):
         return False
     is_small = _mean_size(differences) <= _LOST_SIZE * _mean_size(expected)
     return not is_small or bool(np.mean(differences > plain * scale) > _LOST_SHARE)
@@ -233,14 +233,14 @@ def _overflow_explains(values: Values, part: Part, plain: float) -> bool:
 
 def _cast_explains(values: Values, part: Part, cast: Array, plain: float) -> bool:
     expected = values.expected[part.mask]
-    threshold = plain * (_magnitude(expected) or 1.0)
+    threshold = plain * (magnitude(expected) or 1.0)
     unbounded = next(iter(values.rounded_runs("fp16")), values.expected)[part.mask]
     off = _distance(cast, expected)
     spoilt = (off > threshold) & ((cast != unbounded) | ~np.isfinite(cast))
     if not spoilt.any():
         return False
     differences = _distance(values.actual[part.mask], expected)
-    if _is_lost(np.where(spoilt, off.clip(max=_magnitude(expected)), 0), expected, plain):
+    if _is_lost(np.where(spoilt, off.clip(max=magnitude(expected)), 0), expected, plain):
         # A toolchain that has most of it right has avoided the overflow.
         return _is_lost(differences, expected, plain)
     rest = np.where(spoilt, 0, differences)
@@ -260,10 +260,6 @@ def _distance(actual: Array, expected: Array) -> Array:
         return distance
     same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
     return np.where(same, 0, np.where(np.isnan(distance), np.inf, distance))
-
-
-def _magnitude(array: Array) -> float:
-    return float(np.abs(array).max(initial=0, where=np.isfinite(array)))
 
 
 def _mean_size(array: Array) -> float:

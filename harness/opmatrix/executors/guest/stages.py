@@ -11,7 +11,8 @@ A driver defines `warm_up`, and a function for each stage that its toolchain has
                                       inputs, unless `build` has called `job.compiled`.
     save(job, built) -> path          Write the artifact, if `build` doesn't. Optional.
     restore(job, path) -> built       Open a saved artifact, so that it need not be compiled again.
-    inspect(job, built, inputs)       Give the toolchain's values of inner tensors. Optional.
+    inspect(job, built, inputs)       Give (name, values as built, the toolchain's own exact values)
+                                      for each inner tensor. Optional.
 
 `EMULATED = True` says that `execute` uses a simulator. A driver may define `run(job)` in place of
 all these, and mark its stages with `job.stage`.

@@ -19,8 +19,9 @@ from opmatrix.graphs.nodes import node_label
 from opmatrix.records.case import Case, Sample
 from opmatrix.records.column import Column
 from opmatrix.records.result import Result, Status
+from opmatrix.searches.shared.loss_causes import Loss
 from opmatrix.searches.shared.narrow import narrow
-from opmatrix.searches.shared.precision_loss import Loss, find_loss, within_range
+from opmatrix.searches.shared.precision_loss import find_loss, within_range
 from opmatrix.searches.shared.trials import FollowedFault, Trials, digest, on_worst_input
 
 # The first stretch of a sweep, and how far stretches overlap: compilers fuse up to five nodes.

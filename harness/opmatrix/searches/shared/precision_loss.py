@@ -4,8 +4,6 @@ No toolchain is asked: the reference runs the model with only some of its tensor
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
@@ -13,20 +11,10 @@ from opmatrix.engine.judge.parts import find_parts
 from opmatrix.engine.judge.values import severity
 from opmatrix.engine.references import References
 from opmatrix.graphs.cut import Cutter
-from opmatrix.records.case import Array, NumberFormat
-from opmatrix.records.magnitudes import FAR_APART, FP16_MAX, FP16_TINY
+from opmatrix.records.case import NumberFormat
+from opmatrix.records.magnitudes import FP16_MAX, magnitude
 from opmatrix.records.result import Result
-
-
-@dataclass(frozen=True)
-class Loss:
-    # Its index in `graph.node`.
-    node: int
-    # joined: it gives values far apart in size one scale. rounding: nothing plainer was found.
-    kind: Literal["overflow", "underflow", "joined", "rounding"]
-    # The largest magnitude of the tensor at fault, and for `joined` that of its smallest input.
-    largest: float
-    smallest: float = 0
+from opmatrix.searches.shared.loss_causes import Loss, explain_loss
 
 
 def find_loss(references: References, cutter: Cutter, result: Result) -> Loss | None:
@@ -55,24 +43,17 @@ def find_loss(references: References, cutter: Cutter, result: Result) -> Loss | 
         early, late = suspects[: len(suspects) // 2], suspects[len(suspects) // 2 :]
         # A tensor that only passes a loss on does as much harm as the one before it.
         suspects = early if harm(early) >= 0.8 * harm(late) else late
-    return _describe(cutter, suspects[0], result)
+    return _describe(references, cutter, suspects[0], result)
 
 
-def _describe(cutter: Cutter, tensor: str, result: Result) -> Loss | None:
+def _describe(references: References, cutter: Cutter, tensor: str, result: Result) -> Loss | None:
     wiring = cutter.wiring
     node = wiring.producer.get(tensor, next(iter(wiring.consumers.get(tensor, ())), None))
     if node is None:
         return None  # It is inside a local function.
     if node in wiring.static:
         node = next(iter(wiring.after(node)), node)
-    largest = _magnitude(cutter.value_of(tensor))
-    if result.precision == "fp16" and not FP16_TINY <= largest <= FP16_MAX:
-        return Loss(node, "overflow" if largest > 1 else "underflow", largest)
-    if result.precision == "int8" and cutter.model.graph.node[node].op_type == "Concat":
-        sizes = [_magnitude(cutter.value_of(name)) for name in wiring.reads[node]]
-        if (smallest := min(filter(None, sizes), default=largest)) * FAR_APART <= largest:
-            return Loss(node, "joined", largest, smallest)
-    return Loss(node, "rounding", largest)
+    return explain_loss(references, cutter, node, tensor, result.precision)
 
 
 def within_range(cutter: Cutter, nodes: Sequence[int]) -> list[int]:
@@ -81,12 +62,6 @@ def within_range(cutter: Cutter, nodes: Sequence[int]) -> list[int]:
     outside: set[int] = set()
     for index in (each for each in wiring.order if each not in wiring.static):
         for name in wiring.writes[index]:
-            if _magnitude(cutter.values.peek(name)) > FP16_MAX:
+            if magnitude(cutter.values.peek(name)) > FP16_MAX:
                 outside.update((index, *wiring.consumers.get(name, ())))
     return [index for index in nodes if index not in outside]
-
-
-def _magnitude(value: Array | None) -> float:
-    if value is None or value.dtype.kind != "f":
-        return 0
-    return float(np.abs(value).max(initial=0, where=np.isfinite(value)))

@@ -1,0 +1,178 @@
+"""A cell in stages: options, artifacts, programs, converters, and several sets of inputs."""
+
+import json
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from support import unruly
+
+FOLDER = Path(__file__).parents[1] / "fakes" / "staged"
+
+
+@pytest.fixture
+def staged(opmatrix, own_home, tmp_path):
+    folder = shutil.copytree(FOLDER, tmp_path / "staged")
+    manifest = folder / "toolchain.toml"
+    manifest.write_text(manifest.read_text().replace("../../..", str(FOLDER.parents[2])))
+    (tmp_path / "m.onnx").write_bytes(unruly.model().SerializeToString())
+    record = own_home["UNRULY_STATE"] / "steps"
+
+    def run(*flags, version="1.0", command=("check", "m.onnx", "--no-locate")):
+        record.write_text("")
+        place = ("--toolchain-dir", folder, "-t", f"staged@{version}")
+        done = opmatrix(*command, *place, *flags, "--json", env=own_home)
+        done.steps, done.pids = ([line.split()[i] for line in record.open()] for i in (0, 1))
+        done.results = json.loads(done.stdout)["results"] if done.stdout else None
+        return done
+
+    run.folder, run.manifest = folder, manifest
+    return run
+
+
+def save_inputs(path, top):
+    path.parent.mkdir(exist_ok=True)
+    np.savez(path, x=np.full((2, 3), top, np.float32))
+
+
+def test_new_inputs_run_the_artifact_that_is_there(staged, own_home, tmp_path):
+    assert staged().steps == ["warm_up", "build", "execute"]
+    save_inputs(tmp_path / "other.npz", 2)
+    again = staged("--inputs", "other.npz")
+    assert (again.steps, again.results[0]["status"]) == (["warm_up", "restore", "execute"], "pass")
+    assert "build" in staged("--inputs", "other.npz", "--option", "padding=1").steps
+    assert "build" in staged("--inputs", "other.npz", "--precision", "int8").steps
+    for file in own_home["OPMATRIX_HOME"].glob("artifacts/*/file/*"):
+        file.write_bytes(b"")
+    save_inputs(tmp_path / "other.npz", 3)
+    assert staged("--inputs", "other.npz").steps == ["warm_up", "build", "execute"]
+
+
+def test_options_make_another_cell_and_its_artifact_is_kept(staged, tmp_path):
+    (plain,), _ = (staged("--artifacts", "kept").results for _ in range(2))
+    (padded,) = staged("--artifacts", "kept", "--option", "padding=11").results
+    assert (plain["id"], plain["options"]) == ("m-staged-1.0-chip-fp32", {})
+    assert padded["options"] == {"padding": 11}
+    assert padded["costs"] == {"artifact_bytes": 111, "cycles": 7, "estimated": ["cycles"]}
+    sizes = {path.stem: path.stat().st_size for path in (tmp_path / "kept").iterdir()}
+    assert sizes == {plain["id"]: 100, padded["id"]: 111}
+
+
+@pytest.mark.parametrize(
+    ("option", "complaint"),
+    [
+        ("paddin=1", "the nearest are padding"),
+        ("padding=wide", "takes an integer"),
+        ("program=[a]", "no TOML value"),
+    ],
+)
+def test_a_bad_option_is_refused(staged, option, complaint):
+    done = staged("--option", option)
+    assert (done.returncode, complaint in done.stderr) == (2, True), done.stderr
+
+
+def test_a_version_that_lacks_an_option_gives_no_verdict(staged):
+    done = staged("--option", "newer=true")
+    assert (done.returncode, done.results[0]["message"]) == (3, "it has newer only from 2.0 on")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_model_toml_holds_what_the_flags_do(staged, tmp_path, encoding):
+    save_inputs(tmp_path / "data" / "a.npz", 2)
+    text = "inputs = 'data\\a.npz'\r\ntolerance = 0.25\r\n[options.staged]\r\npadding = 5\r\n"
+    (tmp_path / "m.toml").write_bytes(text.encode(encoding))
+    (result,) = staged(command=("run", "m.onnx")).results
+    assert (result["options"], result["inputs"]) == ({"padding": 5}, "given")
+    assert result["outputs"][0]["limit"] == 0.25
+    (repeated,) = staged("-k", result["id"], command=("run", "m.onnx")).results
+    assert repeated["id"] == result["id"]
+    assert staged("--option", "padding=6").results[0]["options"] == {"padding": 6}
+
+
+def test_diff_compares_two_sets_of_options_and_minds_a_limit_on_costs(staged, opmatrix, tmp_path):
+    for out, padding in (("old", 0), ("new", 20)):
+        flags = ("--out", out, "--artifacts", "kept", "--option", f"padding={padding}")
+        staged(*flags, command=("run", "m.onnx"))
+    shown = opmatrix("diff", "old", "new")
+    assert (shown.returncode, "(+20.0%)" in shown.stdout) == (0, True)
+    for limit, status in (("25%", 0), ("10%", 1)):
+        (tmp_path / "opmatrix.toml").write_text(f'cost_limits.artifact_bytes = "{limit}"')
+        assert opmatrix("diff", "old", "new").returncode == status
+
+
+@pytest.mark.parametrize(
+    ("code", "status", "signal"),
+    [("import os; os.abort()", "crash", "SIGABRT"), ("exit(1)", "error", None), ("", "pass", None)],
+)
+def test_a_programs_crash_is_its_stages(staged, code, status, signal):
+    (result,) = staged("--option", f"program={json.dumps([sys.executable, '-c', code])}").results
+    assert (result["status"], result["signal"]) == (status, signal)
+    assert result["stage"] == ("compare" if status == "pass" else "compile")
+
+
+@pytest.mark.parametrize("own_environment", [False, True])
+@pytest.mark.parametrize("body", ["open('c', 'w').write('made')", "__import__('os').abort()"])
+def test_a_converters_failure_is_never_the_vendors(staged, body, own_environment):
+    file = staged.folder / ("driver_convert.py" if own_environment else "driver.py")
+    with file.open("a") as source, staged.manifest.open("a") as manifest:
+        source.write(f"\ndef convert(job):\n    {body}\n    return 'c'\n")
+        manifest.write('[converter]\npython = "host"\n' * own_environment)
+    (result,) = staged().results
+    if "abort" in body:
+        assert (result["status"], "converter failed" in result["message"]) == ("unavailable", True)
+    else:
+        assert (result["status"], result["details"]) == ("pass", {"converted": "made"})
+
+
+@pytest.mark.parametrize("is_safe", [True, False])
+def test_a_toolchain_that_is_not_safe_to_fork_starts_in_each_cells_process(staged, is_safe):
+    staged.manifest.write_text(
+        f"safe_to_fork = {str(is_safe).lower()}\n{staged.manifest.read_text()}"
+    )
+    done = staged()
+    assert (done.steps[-3:], done.returncode) == (["warm_up", "build", "execute"], 0)
+    assert (done.pids[-3] != done.pids[-2]) == is_safe
+
+
+def test_a_folder_is_compiled_once_and_each_input_is_judged(staged, tmp_path):
+    for name, top in (("a", 1), ("b", 200), ("c", 3)):
+        save_inputs(tmp_path / "data" / f"{name}.npz", top)
+    done = staged("--inputs", "data", "--precision", "int8")
+    assert done.steps == ["warm_up", "build", "execute", "execute", "execute"]
+    (result,) = done.results
+    assert (result["status"], result["worst_input"]) == ("mismatch", "b.npz")
+    assert (result["input_sets"], result["wrong_inputs"]) == (3, 1)
+    assert (result["calibration"], result["details"]["calibration"]) == ("given", [1, 200, 3])
+    assert staged("--precision", "int8").results[0]["calibration"] == "generated"
+
+
+def test_a_driver_of_one_function_is_judged_on_each_input_too(opmatrix, tmp_path):
+    (tmp_path / "m.onnx").write_bytes(unruly.model().SerializeToString())
+    for name in "ab":
+        save_inputs(tmp_path / "data" / f"{name}.npz", ord(name))
+    done = opmatrix("check", "m.onnx", *unruly.HOSTED, "--inputs", "data", "--json")
+    (result,) = json.loads(done.stdout)["results"]
+    assert (result["status"], result["input_sets"]) == ("pass", 2)
+
+
+def test_a_toolchain_comes_from_an_installed_package(opmatrix, own_home, tmp_path):
+    site = tmp_path / "site"
+    package = shutil.copytree(FOLDER, site / "acme_chip")
+    (package / "__init__.py").write_text("raise SystemExit('it is found, and never imported')")
+    manifest = package / "toolchain.toml"
+    manifest.write_text(manifest.read_text().replace("../../..", str(FOLDER.parents[2])))
+    (site / "acme_chip-1.dist-info").mkdir()
+    (site / "acme_chip-1.dist-info/METADATA").write_text("Name: acme-chip\nVersion: 1\n")
+    (site / "acme_chip-1.dist-info/entry_points.txt").write_text(
+        "[opmatrix.toolchains]\nacme = acme_chip\n"
+    )
+    env = own_home | {"PYTHONPATH": os.pathsep.join([str(site), os.environ.get("PYTHONPATH", "")])}
+    done = opmatrix("toolchains", "conform", "acme@2.0", "--json", env=env)
+    problems = {each["check"]: bool(each["problem"]) for each in json.loads(done.stdout)["checks"]}
+    # It computes Relu whatever it is given, and the suite must notice.
+    assert (done.returncode, problems["a convolution passes"]) == (1, True)
+    assert not problems["its adapter reads any log"]

@@ -1,0 +1,5 @@
+from opmatrix import Reading
+
+
+def read(seen, model):
+    return Reading(details=seen.notes, estimates={"cycles": 7})

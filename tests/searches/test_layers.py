@@ -1,0 +1,134 @@
+"""`check --layers`, and `fix` against a loss of precision."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+from opmatrix.graphs.builder import Graph, finish
+from opmatrix.graphs.files import save_sample
+from opmatrix.graphs.unjoin import unjoined
+from opmatrix.records.case import Cell
+from opmatrix.searches.shared.layers import measure_layers
+from support.patterns import case_of, graph_of, network
+
+LOSSY = Path(__file__).parents[1] / "fakes" / "lossy"
+IN_INT8 = ("-t", "rknn@2.3.2", "--target", "rk3588", "--precision", "int8")
+
+
+def layers_with_loss_at(evaluator_for, sample, node, **options):
+    options["coarse"] = graph_of(sample).node[node].output[0]
+    evaluator = evaluator_for(
+        toolchains=("lossy",), toolchain_dirs=(str(LOSSY),), vendor_options=options
+    )
+    case = case_of(sample)
+    result = evaluator.evaluate(Cell(case, *evaluator.columns()))
+    return measure_layers(evaluator, case, result, lambda text: None)
+
+
+@pytest.mark.parametrize("node", [3, 38, 71])
+def test_the_node_that_loses_is_ranked_first(evaluator_for, node):
+    errors = layers_with_loss_at(evaluator_for, network(80), node)
+    first, *others = errors.layers
+    assert (errors.source, first.node) == ("outputs", node)
+    assert first.alone > 0.05 > 20 * max(each.alone for each in others)
+    assert next(each for each in others if each.node == node + 2).built_up > 0.01
+
+
+def test_a_loss_that_more_outputs_would_hide_is_found_by_cuts(evaluator_for):
+    errors = layers_with_loss_at(evaluator_for, network(10), 0, fused=True)
+    assert (errors.source, errors.layers[0].node) == ("cuts", 1)
+
+
+def saved(build, tmp_path):
+    g = Graph(13)
+    save_sample(finish(g, build(g)), tmp_path / "m.onnx")
+
+
+def detector(g):
+    x = g.Relu(g.Conv(g.input(1, 4, 16, 16), g.weight(8, 4, 3, 3), pads=[1] * 4))
+    boxes = g.Mul(g.Sigmoid(g.Conv(x, g.weight(4, 8, 1, 1))), 320)
+    return g.Concat(
+        boxes, g.Sigmoid(g.Conv(x, 4 * np.float32(np.eye(8)[:6, :, None, None]))), axis=1
+    )
+
+
+def joined_inside(g):
+    large, small = g.Mul(g.input(1, 4, 16, 16), 500), g.Tanh(g.input(1, 4, 16, 16))
+    weights = np.random.default_rng(0).normal(size=(8, 8, 1, 1)).astype("f4")
+    weights[:, :4] /= 500
+    return g.Conv(g.Concat(large, small, axis=1), weights)
+
+
+def test_rknns_own_dump_names_the_concat_and_the_cause(opmatrix, tmp_path):
+    saved(detector, tmp_path)
+    answer = json.loads(opmatrix("check", "m.onnx", *IN_INT8, "--plot", "p.png", "--json").stdout)
+    first = answer["layers"][0]
+    assert (answer["layers_from"], first["operator"], first["cause"]) == (
+        "dump",
+        "Concat",
+        "joined",
+    )
+    assert (tmp_path / "p.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("flags", [("--split",), ()])
+def test_the_printed_calls_alone_build_what_fix_found(opmatrix, evaluator_for, tmp_path, flags):
+    saved(detector, tmp_path)
+    done = opmatrix("fix", "m.onnx", *IN_INT8, *flags, "-o", "out/fixed.onnx", "--json")
+    answer = json.loads(done.stdout)
+    assert (done.returncode, answer["before"]["wrong"], answer["after"]["wrong"]) == (0, 1, 0)
+    assert (
+        bool(answer["after"]["host_nodes"]) == bool(flags) != bool(answer["after"]["precise_nodes"])
+    )
+    assert opmatrix("check", "out/fixed.onnx", *IN_INT8).returncode == 0
+
+    name = onnx.load(tmp_path / "m.onnx").graph.output[0].name
+    evaluator = evaluator_for()
+    python = evaluator.interpreter(evaluator.column("rknn", "2.3.2", "rk3588", "int8"))
+    start = f"import sys; sys.path[:0] = [{str(evaluator.toolchains['rknn'].folder)!r}]\n"
+    start += "import driver_startup; driver_startup.import_toolkit()\n"  # For want of torch.
+    script = f"{start}{answer['calls']}np.save('y', outputs[{name!r}])"
+    subprocess.run([python, "-c", script], cwd=tmp_path / "out", check=True, capture_output=True)
+    (right,) = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(
+        None, dict(np.load(tmp_path / "m.npz"))
+    )
+    assert np.abs(np.load(tmp_path / "out/y.npy") - right)[:, 4:].max() < 0.05
+
+
+def test_a_concat_inside_is_undone_with_no_split(opmatrix, tmp_path):
+    saved(joined_inside, tmp_path)
+    done = opmatrix("fix", "m.onnx", *IN_INT8, "-o", "fixed.onnx", "--json")
+    assert (done.returncode, json.loads(done.stdout)["after"]["unjoined"]) == (0, ["Concat_2"])
+    old, new = (onnx.load(tmp_path / name).graph for name in ("m.onnx", "fixed.onnx"))
+    assert (new.input, new.output) == (old.input, old.output)
+
+
+def test_a_limit_that_cannot_be_reached_gives_the_nearest_and_status_1(opmatrix, tmp_path):
+    saved(detector, tmp_path)
+    done = opmatrix("fix", "m.onnx", *IN_INT8, "--tolerance", "1e-7", "-o", "fixed.onnx")
+    assert (done.returncode, "NOT REACHED" in done.stdout) == (1, True)
+    assert "float16_tensors" in (tmp_path / "fixed.toml").read_text()
+
+
+READERS = {
+    "Conv": lambda g, x: g.Conv(x, g.weight(4, 5, 3, 3), g.weight(4), pads=[1] * 4),
+    "Relu and Conv": lambda g, x: g.Conv(g.Relu(x), g.weight(4, 5, 1, 1)),
+    "Split": lambda g, x: g.Split(x, [2, 3], axis=1, outputs=2),
+    "Slice": lambda g, x: g.Neg(g.Slice(x, [2], [99], [1])),
+}
+
+
+@pytest.mark.parametrize("read", READERS.values(), ids=READERS)
+def test_undoing_a_concat_keeps_the_outputs(runtime, read):
+    g = Graph(13)
+    sample = finish(g, read(g, g.Concat(g.input(1, 2, 6, 6), g.input(1, 3, 6, 6), axis=1)))
+    changed = type(sample)(unjoined(sample, graph_of(sample).node[0].output[0]), sample.inputs)
+    onnx.checker.check_model(changed.model, full_check=True)
+    assert "Concat" not in [node.op_type for node in graph_of(changed).node]
+    for new, old in zip(*(runtime.run("onnxruntime", s) for s in (changed, sample)), strict=True):
+        np.testing.assert_allclose(new, old, atol=1e-5)

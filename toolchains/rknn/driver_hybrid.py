@@ -1,0 +1,39 @@
+"""Builds in int8 with some tensors kept in fp16, and reads the toolkit's dump of each layer."""
+
+import glob
+import json
+import os
+import re
+from typing import Any, Iterator, List, Tuple
+
+import numpy as np
+
+
+def keep_in_fp16(settings: str, tensors: List[str]) -> None:
+    """The toolkit may have added a suffix to a tensor's name. One that it fused away is skipped."""
+    with open(settings) as file:
+        text = file.read()
+    own = [name.strip("'") for name in re.findall(r"^    (\S.*):$", text, re.MULTILINE)]
+    kept = [name for name in own if {name, re.sub(r"([_-][a-z]+)*$", "", name)} & set(tensors)]
+    with open(settings, "w") as file:
+        file.write("custom_quantize_layers: " + json.dumps(dict.fromkeys(kept, "float16")))
+        file.write(text[text.index("\nquantize_parameters") :])
+
+
+def dumped_layers(rknn: Any, fed: List[Any]) -> Iterator[Tuple[str, Any, Any]]:
+    """Each tensor's name, the simulator's values, and the toolkit's own exact ones."""
+    paths = [f"input-{index}.npy" for index in range(len(fed))]
+    for path, array in zip(paths, fed):
+        np.save(path, array)
+    rknn.accuracy_analysis(inputs=paths, output_dir="dump")
+    for text in glob.glob("dump/*/*.txt"):
+        os.remove(text)  # The same numbers again, at three times the size.
+    with open("dump/error_analysis.txt") as file:
+        # A layer with no figures was fused into the next, and has that one's range.
+        measured = re.findall(r"^\[\w+\] (.+?) +\S+ \| ", file.read(), re.MULTILINE)
+    with open("dump/map_name_to_file.txt") as file:
+        files = dict(re.findall(r"^(.+?) +(\S+)\.txt *$", file.read(), re.MULTILINE))
+    for name in (each for each in measured if each in files):
+        arrays = [f"dump/{kind}/npy/{files[name]}.npy" for kind in ("simulator", "golden")]
+        if all(map(os.path.exists, arrays)):
+            yield name, np.load(arrays[0]), np.load(arrays[1])
