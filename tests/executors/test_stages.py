@@ -9,6 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from opmatrix.catalog.options import Options
+from opmatrix.catalog.toolchains import find_toolchains
+from opmatrix.searches.conformance import check_folder
 from support import unruly
 
 FOLDER = Path(__file__).parents[1] / "fakes" / "staged"
@@ -65,7 +68,7 @@ def test_options_make_another_cell_and_its_artifact_is_kept(staged, tmp_path):
 @pytest.mark.parametrize(
     ("option", "complaint"),
     [
-        ("paddin=1", "the nearest are padding"),
+        ("paddin=1", "did you mean padding?"),
         ("padding=wide", "takes an integer"),
         ("program=[a]", "no TOML value"),
     ],
@@ -176,3 +179,15 @@ def test_a_toolchain_comes_from_an_installed_package(opmatrix, own_home, tmp_pat
     # It computes Relu whatever it is given, and the suite must notice.
     assert (done.returncode, problems["a convolution passes"]) == (1, True)
     assert not problems["its adapter reads any log"]
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "advice"),
+    [("def execute", "def exectue", "did you mean execute?"), ("(job, path)", "(job)", "restore(")],
+)
+def test_the_conformance_suite_minds_a_slip_in_a_stages_function(staged, right, wrong, advice):
+    driver = staged.folder / "driver.py"
+    driver.write_text(driver.read_text().replace(right, wrong))
+    toolchain = find_toolchains(Options(toolchain_dirs=(str(staged.folder),)))["staged"]
+    (problem,) = filter(None, (each.problem for each in check_folder(toolchain)))
+    assert advice in problem

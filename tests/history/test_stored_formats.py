@@ -75,7 +75,7 @@ def test_report_keeps_the_fields_that_it_does_not_know(opmatrix, tmp_path):
         (run / name).write_text(
             (run / name).read_text().replace('"schema"', '"later": [1], "schema"')
         )
-    assert opmatrix("report", "run", "--out", "merged").returncode == 0
+    assert opmatrix("report", "run", "--out", "merged").returncode == 1  # It holds a crash.
     lines = (tmp_path / "merged/results.jsonl").read_text().splitlines()
     assert [json.loads(line)["later"] for line in lines] == [[1]] * 3
     assert json.loads((tmp_path / "merged/run.json").read_text())["later"] == [1]

@@ -132,3 +132,21 @@ def test_undoing_a_concat_keeps_the_outputs(runtime, read):
     assert "Concat" not in [node.op_type for node in graph_of(changed).node]
     for new, old in zip(*(runtime.run("onnxruntime", s) for s in (changed, sample)), strict=True):
         np.testing.assert_allclose(new, old, atol=1e-5)
+
+
+def test_data_that_model_toml_names_is_never_overwritten(opmatrix, tmp_path):
+    saved(detector, tmp_path)
+    (tmp_path / "fixed.calibration").mkdir()
+    np.save(tmp_path / "fixed.calibration/0-0.npy", np.ones((1, 4, 16, 16), "f4"))
+    (tmp_path / "m.toml").write_text('calibration = "fixed.calibration"')
+    (tmp_path / "fixed.onnx").touch()
+    done = opmatrix("fix", "m.onnx", *IN_INT8, "-o", "fixed.onnx")
+    assert (done.returncode, "would overwrite" in done.stderr) == (2, True)
+
+
+def test_a_reduced_model_keeps_the_options_of_its_fault(opmatrix, tmp_path):
+    saved(lambda g: g.Neg(g.Tanh(g.input(1, 4, 4, 4))), tmp_path)
+    (tmp_path / "m.toml").write_text('options.lossy.coarse = "Tanh_0_out0"')
+    on_fake = ("--toolchain-dir", LOSSY, "-t", "lossy")
+    assert opmatrix("reduce", "m.onnx", *on_fake, "-o", "small.onnx", "--budget", 0).returncode == 0
+    assert opmatrix("check", "small.onnx", *on_fake, "--no-locate").returncode == 1

@@ -58,7 +58,19 @@ def convert(path: Path, data: Any, kind: type[T], *table: str) -> T:
                 [*keys, unknown[1]],
                 "unknown key" + "".join(f"; is it {n}?" for n in nearest),
             )
+        elif problem.startswith("Invalid enum value") and (choices := _choices(kind, keys[-1])):
+            problem = f"{problem.removeprefix('Invalid enum value ')} is not one of {choices}"
         raise mistake(path, keys, problem) from None
+
+
+def _choices(kind: type, key: str) -> str:
+    """The words that a key of this name may have, in `kind` or in a table within it."""
+    for table in msgspec.json.schema(kind)["$defs"].values():
+        described = table.get("properties", {}).get(key, {})
+        for option in (described, *described.get("anyOf", ())):
+            if "enum" in option:
+                return ", ".join(option["enum"])
+    return ""
 
 
 def _keys(data: Any, kind: type, place: str) -> list[str]:

@@ -21,39 +21,39 @@ def matcher(expression: str) -> Matcher:
     if not tokens:
         return lambda name: True
 
-    def refuse() -> BadInput:
+    def syntax_error() -> BadInput:
         place = f"at {tokens[-1]!r}" if tokens else "where it ends"
         return BadInput(f"-k {expression!r} is wrong {place}; join words with and, or, not, ( )")
 
     def take(token: str) -> bool:
         return tokens[-1:] == [token] and bool(tokens.pop())
 
-    def joined(operator: str, operand: Callable[[], Matcher]) -> Matcher:
-        parts = [operand()]
+    def joined(operator: str, read: Callable[[], Matcher]) -> Matcher:
+        parts = [read()]
         while take(operator):
-            parts.append(operand())
+            parts.append(read())
         combine = any if operator == "or" else all
         return parts[0] if len(parts) == 1 else lambda name: combine(part(name) for part in parts)
 
-    def either(depth: int) -> Matcher:
-        return joined("or", lambda: joined("and", lambda: single(depth)))
+    def any_of(depth: int) -> Matcher:
+        return joined("or", lambda: joined("and", lambda: operand(depth)))
 
-    def single(depth: int) -> Matcher:
+    def operand(depth: int) -> Matcher:
         if depth > _MAX_DEPTH:
-            raise refuse()
+            raise syntax_error()
         if take("not"):
-            negated = single(depth + 1)
+            negated = operand(depth + 1)
             return lambda name: not negated(name)
         if take("("):
-            inner = either(depth + 1)
+            inner = any_of(depth + 1)
             if take(")"):
                 return inner
         elif tokens and words(tokens[-1]):
             word = tokens.pop().lower()
             return lambda name: word in name
-        raise refuse()
+        raise syntax_error()
 
-    whole = either(0)
+    whole = any_of(0)
     if tokens:
-        raise refuse()
+        raise syntax_error()
     return lambda name: whole(name.lower())

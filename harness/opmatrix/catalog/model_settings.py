@@ -45,7 +45,12 @@ def read_model_settings(model: Path, flags: ModelSettings) -> ModelSettings:
     path = settings_path(model)
     if not path.is_file():
         return flags
-    stored = convert(path, read_toml(path), _ModelFile)
+    data = read_toml(path)
+    for key, value in data["options"].items() if isinstance(data.get("options"), dict) else ():
+        if not isinstance(value, dict):
+            problem = "put it under its toolchain's name, as in [options.TOOLCHAIN]"
+            raise mistake(path, ["options", key], problem)
+    stored = convert(path, data, _ModelFile)
     shapes = {}
     for name, sizes in stored.shape.items():
         try:

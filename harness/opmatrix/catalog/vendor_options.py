@@ -42,7 +42,7 @@ def check_options(options: Mapping[str, Any], toolchains: Collection[Toolchain])
 
 def _hint(key: str, known: list[str]) -> str:
     if nearest := difflib.get_close_matches(key, known, cutoff=0.5):
-        return f"the nearest are {', '.join(nearest)}"
+        return f"did you mean {' or '.join(nearest)}?"
     return f"choose from {', '.join(known)}" if known else "it takes none"
 
 

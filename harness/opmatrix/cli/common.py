@@ -32,11 +32,13 @@ def add_json_option(parser: argparse.ArgumentParser) -> None:
 
 def add_matrix_options(parser: argparse.ArgumentParser, with_data: bool = True) -> None:
     data = parser.add_argument_group("a model's data, which MODEL.toml can hold too")
-    for name, keywords in MODEL_FLAGS.items() if with_data else ():
-        data.add_argument(f"--{name}", **keywords)
+    if with_data:
+        for name, keywords in MODEL_FLAGS.items():
+            data.add_argument(f"--{name}", **keywords)
     group = parser.add_argument_group("where and how cells run")
     for name, keywords in MATRIX_FLAGS.items():
-        group.add_argument(*["-t"] * (name == "toolchain"), f"--{name}", **keywords)
+        spellings = ["-t", f"--{name}"] if name == "toolchain" else [f"--{name}"]
+        group.add_argument(*spellings, **keywords)
     add_json_option(parser)
 
 
@@ -53,6 +55,7 @@ def add_model_argument(parser: argparse.ArgumentParser) -> None:
 
 
 def load_case(model: Path, evaluator: Evaluator) -> Case:
+    """The user's own file, read once for all its columns."""
     case = file_case(model, evaluator.options.model)
     check_case_options(case, evaluator.toolchains)
     sample = case.load()

@@ -35,15 +35,16 @@ def main(args: argparse.Namespace) -> int:
         before = after = _read(args.run)
         if args.old.partition("@")[0] != args.new.partition("@")[0]:
             raise BadInput("compare two versions of one toolchain")
-        found = diff(
-            of_version(before.results, args.old), of_version(after.results, args.new), limits
-        )
+        old, new = of_version(before.results, args.old), of_version(after.results, args.new)
+        if old == new:
+            raise BadInput(f"in this run, {args.old} and {args.new} are the same results")
+        found = diff(old, new, limits)
     else:
         before, after = _read(Path(args.old)), _read(Path(args.new))
         found = diff(before.results, after.results, limits)
     if args.json:
         changes = {
-            kind: [{"old": old, "new": new} for old, new in getattr(found, kind)]
+            kind: [dict(zip(("old", "new"), pair, strict=True)) for pair in getattr(found, kind)]
             for kind in ("regressed", "changed", "improved", "fixed", "flaky", "not_comparable")
         }
         emit_json(

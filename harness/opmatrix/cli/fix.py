@@ -43,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     with open_evaluator(options_from(args)) as evaluator:
         case = load_case(args.model, evaluator)
-        check_fixed_output(args, case.load())
+        check_fixed_output(args, evaluator, case.load())
         columns = evaluator.columns(case)
         with show_progress() as progress:
             column, result = choose_fault(evaluator, case, columns, None, progress)
@@ -80,7 +80,7 @@ def _deliver_tuning(
     written, script = [], ""
     if tuning.best and tuning.confirmed:
         plan, column = tuning.best.plan, tuning.confirmed.column
-        chip = replace(plan.for_chip, inputs=case.load().inputs)
+        chip = replace(plan.for_chip, inputs=case.load().inputs, several=case.load().several)
         tail = plan.division.tail if plan.division else None
         script = build_script(args.output, evaluator, chip, column, has_tail=tail is not None)
         written = write_fixed(args, evaluator, chip, column, tail, script)

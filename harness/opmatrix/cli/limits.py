@@ -25,7 +25,7 @@ from opmatrix.searches.limits.question import find_limits, read_question
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("family", metavar="FAMILY", help="as `opmatrix cases` lists it")
     parser.add_argument(
-        "settings",
+        "parameters",
         nargs="+",
         metavar="PARAM=...",
         help="one PARAM=LOW..HIGH to search, and PARAM=VALUE for any of the others",
@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    question = read_question(_family(args.family, args.cases), args.settings)
+    question = read_question(_family(args.family, args.cases), args.parameters)
     check_plot_path(args.plot)
 
     options = options_from(args)
@@ -64,8 +64,8 @@ def main(args: argparse.Namespace) -> int:
             raise BadInput(f"can't write {args.plot}: {error}") from None
         tell(f"Plot: {args.plot}")
 
-    is_ours = any(result.status is Status.HARNESS_ERROR for result in results)
-    if is_ours or not any(finding.spans for finding in findings):
+    has_harness_error = any(result.status is Status.HARNESS_ERROR for result in results)
+    if has_harness_error or not any(finding.spans for finding in findings):
         return Exit.NO_VERDICT
     return Exit.OK if all(finding.settled for finding in findings) else Exit.FAULT
 

@@ -47,7 +47,7 @@ def main(args: argparse.Namespace) -> int:
     options = options_from(args)
     with open_evaluator(options) as evaluator, show_progress() as progress:
         case = load_case(args.model, evaluator)
-        check_output(args, case.load())
+        check_output(args, evaluator, case.load())
         columns = evaluator.columns(case)
         column, first = choose_fault(evaluator, case, columns, args.keep, progress)
         tell_choice(columns, first)
@@ -69,7 +69,7 @@ def main(args: argparse.Namespace) -> int:
                 emit_json([first], output=None, reason=str(error))
             return Exit.FAULT if isinstance(error, NotReduced) else Exit.NO_VERDICT
 
-    write_output(reduction.sample, args.output)
+    write_output(args, evaluator, reduction.sample, column)
     _tell(args, count_nodes(case.load()), reduction, matrix_flags(column, options))
     return Exit.INTERRUPTED if reduction.interrupted else Exit.OK
 

@@ -1,4 +1,8 @@
-"""`evaluate`: the only way to a toolchain."""
+"""The only way to a toolchain: `evaluate` gives a cell's result, and `examine` all that was seen.
+
+A lane is one core's warm worker. The bench is what the lanes share, and makes each trial: one try
+of one cell, with its verdict.
+"""
 
 import threading
 import time
@@ -153,6 +157,7 @@ class Evaluator:
         if first.tries or cell.column.simulated:
             return first
         tries = [first.status]
+        # Once one try has a fault and another has none, more tries can tell nothing new.
         while len(tries) <= _CONFIRMING_TRIES and len({each.is_fault for each in tries}) == 1:
             again = self.evaluate(cell, fresh=True)
             if not again.status.is_verdict:
@@ -186,7 +191,9 @@ class Evaluator:
         except Unavailable as error:
             return Evidence(result_for(cell, status=Status.UNAVAILABLE, message=str(error)))
         except Exception as error:
-            return Evidence(result_for(cell, status=Status.HARNESS_ERROR, **_told(error)))
+            return Evidence(
+                result_for(cell, status=Status.HARNESS_ERROR, **_harness_error_fields(error))
+            )
         fields = vars(trial.verdict) | trial.facts
         del fields["allowed"]
         result = result_for(cell, seconds=round(seconds, 3), **fields)
@@ -219,7 +226,7 @@ class Evaluator:
         # A run that the cache answers in full needs none of what this imports.
         from opmatrix.engine.trial import Bench
 
-        return Bench(self.options)
+        return Bench(self.options, self._progress)
 
     @contextmanager
     def _lane_for(self, column: Column) -> Iterator["Lane"]:
@@ -255,8 +262,7 @@ class Evaluator:
             cache.remember(key, result)
 
 
-def _told(error: Exception) -> dict[str, str]:
-    """The message and the log of a harness error."""
+def _harness_error_fields(error: Exception) -> dict[str, str]:
     known = isinstance(error, HarnessError | OSError)
     raised = traceback.extract_tb(error.__traceback__)[-1]
     place = f"{Path(raised.filename).name}:{raised.lineno}"

@@ -19,11 +19,12 @@ if TYPE_CHECKING:
     from opmatrix.engine.rounded_runs import RoundedRuns
 
 _RUNTIMES: tuple[RuntimeName, ...] = ("onnxruntime", "onnx.reference")
-_RESIDUE_SHARE = 1e-3
+# onnxruntime has missed an output if it is off by this share of it.
+_MISSED_SHARE = 1e-3
 
 
 class References:
-    """The `Expectations` of one sample. Each answer is computed once, when it is first needed."""
+    """What one sample should give. Each answer is computed once, when the judge first needs it."""
 
     def __init__(self, runtime: Runtime, sample: Sample, first: "References | None" = None) -> None:
         """`first` is of the same model on other inputs, and has what doesn't depend on them."""
@@ -79,6 +80,7 @@ class References:
 
     @cached_property
     def undecided(self) -> dict[str, str]:
+        """By name, the outputs that chance decides, each with the reason."""
         found = random_outputs(self.model, self.sample.inputs)
         return {name: f"{operator} is random" for name, operator in found.items()}
 
@@ -87,7 +89,8 @@ class References:
         return trace_origins(self.sample, self.model, self._run_variant)
 
     def is_residue(self, index: int) -> bool:
-        """As log(1 + 1e-8) is: onnxruntime misses it too, by less than the inputs' last bit."""
+        """Whether the case expects a value that fp32 can't compute, such as log(1 + 1e-8):
+        onnxruntime misses it too, and by less than the last bit of the inputs."""
         if self.sample.expected is None or not (outputs := self._outputs_of("onnxruntime")):
             return False
         computed, wanted = outputs[index], self.sample.expected[index]
@@ -97,15 +100,16 @@ class References:
         largest = max((np.abs(a).max(initial=0, where=np.isfinite(a)) for a in floats), default=0)
         missed_by = np.abs(computed - wanted).max(initial=0)
         last_bit = float(largest) * float(np.finfo(np.float32).eps)
-        return bool(_RESIDUE_SHARE * np.abs(wanted).max(initial=0) < missed_by <= last_bit)
+        return bool(_MISSED_SHARE * np.abs(wanted).max(initial=0) < missed_by <= last_bit)
 
     @cached_property
     def calibrated_sizes(self) -> Outputs | None:
         if self._first:
             return self._first.calibrated_sizes
-        sets, largest = self.sample.given_calibration, self.outputs
-        if not sets or largest is None:
+        sets = self.sample.given_calibration
+        if not sets or self.outputs is None:
             return None
+        largest = tuple(np.zeros_like(output) for output in self.outputs)
         for number in range(len(sets)):
             run = self._run_variant(replace(self.sample, inputs=sets.load(number))) or largest
             largest = tuple(
@@ -156,7 +160,7 @@ def _is_misread(node: onnx.NodeProto, opset: int) -> bool:
     match node.op_type:
         case "Softmax" | "LogSoftmax" | "Hardmax":  # It doesn't flatten from `axis` on.
             return opset < 13 and attributes(node).get("axis") != -1
-        case "BatchNormalization":  # It trains.
+        case "BatchNormalization":  # It uses the batch's own mean and variance.
             return opset < 14
         case "ConvTranspose":  # Every group gets the first group's bias.
             return attributes(node).get("group", 1) > 1 and any(node.input[2:])
@@ -165,12 +169,13 @@ def _is_misread(node: onnx.NodeProto, opset: int) -> bool:
         case "Unsqueeze":  # It inserts the axes one by one.
             axes = attributes(node).get("axes", [])
             return bool(axes != sorted(axes))
-        case "LSTM" | "GRU":  # It ignores them.
+        case "LSTM" | "GRU":  # It ignores these attributes.
             return not attributes(node).keys().isdisjoint({"clip", "activations"})
     return False
 
 
 def _moved_like(own: Array, rounded: Array, exact: Array) -> Array:
+    """The case's own output, moved as far as rounding has moved the reference's."""
     if not own.shape == rounded.shape == exact.shape:
         return own
     with np.errstate(all="ignore"):

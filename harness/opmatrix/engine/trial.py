@@ -2,7 +2,7 @@
 
 import shutil
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -46,8 +46,9 @@ class Trial:
 class Bench:
     """Holds what the lanes share: the references' process, and the simulator's rules."""
 
-    def __init__(self, options: Options) -> None:
-        self._options = options
+    def __init__(self, options: Options, progress: Callable[[str], None]) -> None:
+        self._options, self._progress = options, progress
+        self._gave_no_artifact: set[str] = set()
         self._limits = Limits(options.timeout, options.memory)
         self.runtime = Runtime(self._limits)
         self._rules: dict[str, Rules] = {}
@@ -90,6 +91,9 @@ class Bench:
         )
         if keeps and answer.artifact and self._options.artifacts:
             _keep(answer.artifact, Path(self._options.artifacts), cell.id)
+        elif keeps and answer.seen.depth and toolchain.name not in self._gave_no_artifact:
+            self._gave_no_artifact.add(toolchain.name)
+            self._progress(f"Notice: the driver of {toolchain.name} writes no artifact to keep")
 
         seen, read = answer.seen, getattr(toolchain.adapter, "read", None)
         reading: Reading = read(seen, references.model) if read else Reading()

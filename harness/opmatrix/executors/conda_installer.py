@@ -1,4 +1,7 @@
-"""A script that unpacks the conda packages pinned on its standard input into a folder."""
+"""A script that unpacks conda packages into the folder that is its argument.
+
+Its standard input is a JSON list of pins: channel, subdir, name, version, build and sha256.
+"""
 
 import asyncio
 import json

@@ -1,7 +1,7 @@
 """A user's .onnx file as a sample, and back."""
 
 import zipfile
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +12,13 @@ from google.protobuf.message import DecodeError
 from opmatrix.graphs import bounds
 from opmatrix.graphs.external import set_weights_aside
 from opmatrix.graphs.given_inputs import archived_name
-from opmatrix.graphs.input_files import find_sources, input_sets, stored_arrays
+from opmatrix.graphs.input_files import (
+    InputSource,
+    find_sources,
+    input_sets,
+    is_image,
+    stored_arrays,
+)
 from opmatrix.graphs.inputs import make_inputs
 from opmatrix.graphs.lfs import refuse_lfs_pointer
 from opmatrix.graphs.nodes import all_nodes, fed_inputs, subgraphs
@@ -82,10 +88,25 @@ def load_sample(
         notices.append(
             f"no inputs are given, so it is judged on {sets.names[0]} of the calibration"
         )
+    notices += _image_notices(images, any(map(is_image, _paths(sources))))
     if complaint := _strict_complaint(for_checker(sample)):
         notices.append(f"the strict ONNX checker rejects this file: {complaint}")
     sample = replace(sample, notices=tuple(notices), checker_complaint=complaint)
     return sample.judged_on(sets) if sets else sample
+
+
+def _paths(sources: Iterable[list[InputSource] | None]) -> Iterator[Path]:
+    return (path for some in sources for source in some or () for path in source.paths)
+
+
+def _image_notices(rules: ImageRules, has_images: bool) -> list[str]:
+    if not has_images:
+        return ["mean, std, channels and resize apply only to images"] * (rules != _USUAL_IMAGES)
+    if rules.std and max(rules.std) < 1:
+        return [
+            "pixels are 0 to 255 here, so multiply a mean and std that are meant for 0 to 1 by 255"
+        ]
+    return []
 
 
 def _check_tolerances(graph: onnx.GraphProto, names: set[str]) -> None:

@@ -22,7 +22,8 @@ def image_layout(shape: tuple[int | None, ...]) -> tuple[int, int, int] | None:
     if len(shape) not in (3, 4):
         return None
     first = len(shape) - 3
-    if shape[first] in _CHANNEL_COUNTS:
+    # Four channels are rare, so a side of 4 is a side if the other end can hold the channels.
+    if shape[first] in (1, 3) or (shape[first] == 4 and shape[-1] not in _CHANNEL_COUNTS):
         return first, first + 1, first + 2
     return (first + 2, first, first + 1) if shape[-1] in _CHANNEL_COUNTS else None
 

@@ -80,7 +80,8 @@ def _needs_shapes(flags: list[tuple[onnx.ValueInfoProto, list[int | str]]]) -> B
         examples.append(f"--shape {shlex.quote(f'{value.name}={spell(example)}')}")
     return BadInput(
         f"its inputs have open dimensions ({'; '.join(opened)}). Put inputs in a .npz beside it, "
-        f"or, except with `run`, give the sizes that you deploy, such as {' '.join(examples)}"
+        "or give the sizes that you deploy, as `shape` in its .toml or with flags such as "
+        f"{' '.join(examples)}"
     )
 
 

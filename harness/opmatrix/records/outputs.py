@@ -26,10 +26,10 @@ class PartCheck(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     scale: float
     error: float
     limit: float
-    # Where the plain limit failed and rounding explains that, `limit` is what it was measured to
-    # allow, and these are the root mean square of the error and its own limit.
-    mean_error: float | None = None
-    mean_limit: float | None = None
+    # Set where the error is past the plain limit, and within what rounding was measured to cause.
+    # `limit` is then that measured allowance, and the error's root mean square has a limit too.
+    rms_error: float | None = None
+    rms_limit: float | None = None
     cause: Cause | None = None
 
 

@@ -18,6 +18,9 @@ _SOURCES = {
 
 def layer_lines(errors: LayerErrors) -> Iterator[str]:
     result, shown = errors.result, errors.layers[:_SHOWN]
+    if not any(layer.alone for layer in errors.layers):
+        yield one_line(f"No node adds any error on {result.column.title()}.")
+        return
     on_input = f", on {result.worst_input}" if result.worst_input else ""
     yield one_line(f"Where the error grows on {result.column.title()}{on_input}:")
     names = [one_line(node_words(layer.label, layer.operator)) for layer in shown]

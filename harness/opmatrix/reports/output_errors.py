@@ -74,8 +74,8 @@ def _rows(output: OutputCheck) -> Iterator[tuple[str, str, str]]:
         yield name, "", f"{share}  {_WORDS[output.cause]}"
     for number, part in enumerate(output.parts):
         limit = f"limit {part.limit:.2g}"
-        if part.mean_limit:
-            limit += f" by rounding (on average {part.mean_error:.2g}, limit {part.mean_limit:.2g})"
+        if part.rms_limit:
+            limit += f" by rounding (on average {part.rms_error:.2g}, limit {part.rms_limit:.2g})"
         where = _part_words(part) if len(output.parts) > 1 else ""
         yield (
             "" if number else name,

@@ -84,6 +84,13 @@ def print_summary(console: Console, run: Run) -> None:
 
 
 def print_diff(console: Console, found: Diff) -> None:
+    every = (*found.regressed, *found.changed, *found.improved, *found.fixed, *found.same)
+    sides = dict.fromkeys((old.column.line, new.column.line) for old, new in every)
+    for pair in [(old, new) for old, new in sides if old != new][:_MOST_GROUPS]:
+        before, after = (", ".join(each.option_texts) or "the defaults" for each in pair)
+        console.print(
+            one_line(f"Options of {pair[0].toolchain}: {before} -> {after}"), soft_wrap=True
+        )
     sections: list[tuple[str, list[Pair], int | None]] = [
         ("Regressed", found.regressed, None),
         ("Still at fault, but differently", found.changed, _MOST_GROUPS),

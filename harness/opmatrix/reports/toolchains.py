@@ -31,7 +31,8 @@ def print_surveys(console: Console, surveys: list[dict[str, Any]]) -> None:
         for precisions, targets in by_precisions.items():
             console.print(f"  targets in {precisions}: {', '.join(targets)}", soft_wrap=True)
         if each["options"]:
-            console.print(f"  options: {', '.join(each['options'])}", soft_wrap=True)
+            listed = (f"{key} ({option.type})" for key, option in each["options"].items())
+            console.print(f"  options: {', '.join(listed)}", soft_wrap=True)
         width = max(len(version["version"]) for version in each["versions"])
         for version in each["versions"]:
             console.print(f"  {version['version']:<{width}}  {_how(version)}", soft_wrap=True)

@@ -1,5 +1,7 @@
 """What every toolchain folder must do. `opmatrix toolchains conform` runs these checks."""
 
+import ast
+import difflib
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -21,6 +23,16 @@ from opmatrix.searches.bundle.driver_calls import driver_calls
 from opmatrix.searches.bundle.rendering import SCRIPT_TEMPLATE
 
 _PIN = re.compile(r"[\w.-]+==\S+( *;[^#]*?)?( +--hash=sha256:\w{64})+ *")
+_PARAMETERS = {
+    "warm_up": (),
+    "convert": ("job",),
+    "load": ("job",),
+    "build": ("job", "loaded"),
+    "execute": ("job", "built", "inputs"),
+    "save": ("job", "built"),
+    "restore": ("job", "path"),
+    "inspect": ("job", "built", "inputs"),
+}
 _ODD_LOGS = ("", "\n\n", "Traceback", "E: (", "\x00 [] {} %s \\", ": " * 1000)
 
 
@@ -38,6 +50,7 @@ def check_folder(toolchain: Toolchain) -> Iterator[CheckOutcome]:
     checks: dict[str, Callable[[Toolchain], str]] = {
         "its locks are hashed and hold no address": _locks,
         "it imports only opmatrix's public names": _imports,
+        "its driver's functions have the right names and parameters": _functions,
         "its known limits can be read": _limits,
         "its adapter reads any log": _adapter,
         "a bundle's script can be made of its driver": _script,
@@ -59,6 +72,7 @@ def check_column(evaluator: Evaluator, column: Column) -> Iterator[CheckOutcome]
     for name, (make, holds) in checks.items():
         result = evaluator.examine(Cell(Case.of("conformance", make()), column)).result
         problem = "" if holds(result) else f"{result.status}: {result.message}"
+        name += " (compiled only)" * (result.depth == "compiled")
         yield CheckOutcome(column.id, name, problem, result.status is Status.UNAVAILABLE)
 
 
@@ -85,6 +99,22 @@ def _imports(toolchain: Toolchain) -> str:
         if re.search(rb"^\s*(from|import) opmatrix\.", path.read_bytes(), re.MULTILINE):
             return f"{path} imports a submodule, and every submodule is private"
     return ""
+
+
+def _functions(toolchain: Toolchain) -> str:
+    driver = toolchain.folder / "driver.py"
+    body = ast.parse(driver.read_bytes()).body if driver.is_file() else []
+    defined = {node.name: node.args for node in body if isinstance(node, ast.FunctionDef)}
+    absent = [name for name in _PARAMETERS if name not in defined]
+    for name, arguments in defined.items() if "build" in defined else ():
+        if name not in _PARAMETERS:
+            if meant := difflib.get_close_matches(name, absent, n=1, cutoff=0.75) * (
+                name[0] != "_"
+            ):
+                return f"{name} is no stage's function; did you mean {meant[0]}?"
+        elif len(arguments.args) != len(_PARAMETERS[name]) and not arguments.vararg:
+            return f"write {name}({', '.join(_PARAMETERS[name])})"
+    return "restore needs save" if "restore" in defined and "save" not in defined else ""
 
 
 def _limits(toolchain: Toolchain) -> str:

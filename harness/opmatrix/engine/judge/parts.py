@@ -25,19 +25,21 @@ class Part:
 
 
 def find_parts(expected: Array, origins: Origins, in_fp16: bool) -> list[Part]:
-    """Of the finite values, the largest part first."""
+    """Divides the finite values into parts, and lists the largest first. `origins.labels` are equal
+    for values that one node computed. `origins.saturating` marks results of a Sigmoid or the like,
+    which are never divided further."""
     finite = np.isfinite(expected)
     sizes = np.where(finite, np.abs(expected), 0)
     # A mask of -1e9 would otherwise set the scale of all that stands beside it.
     too_large = sizes > FP16_MAX if in_fp16 else np.zeros_like(finite)
     parts = [Part(too_large)]
-    for mask in _joined(sizes, finite & ~too_large, origins.labels):
+    for mask in _by_origin(sizes, finite & ~too_large, origins.labels):
         parts += _by_slices(sizes, mask, origins.saturating)
     return [part for part in parts if part.mask.any()]
 
 
-def _joined(sizes: Array, mask: Array, labels: Array) -> list[Array]:
-    """What the model computed apart, with those of like size together again."""
+def _by_origin(sizes: Array, mask: Array, labels: Array) -> list[Array]:
+    """One mask for each label, except that labels whose values are of like size share one."""
     if labels.shape != sizes.shape or not labels.ndim:
         return [mask]
     kinds, numbered = np.unique(labels, return_inverse=True)
@@ -82,6 +84,7 @@ def _holds_channels(shape: tuple[int, ...], axis: int) -> bool:
     """Whether the axis is not the height or the width of an image."""
     if len(shape) < 4:
         return True
+    # An image with its channels last has far fewer of them than it is wide or high.
     channels_last = shape[-1] < shape[-2] / 2 <= shape[1]
     return axis == (len(shape) - 1 if channels_last else 1)
 

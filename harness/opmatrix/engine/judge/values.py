@@ -23,6 +23,8 @@ _ON_AVERAGE: dict[Precision, float] = {"fp32": 8, "fp16": 1.25, "int8": 2}
 _LOST_SIZE = 0.3
 _LOST_SHARE = 0.25
 _FEW_VALUES = 8
+# An error under this share of a part's size leaves it clearly intact.
+_INTACT_SIZE = _LOST_SIZE / 4
 _NOT_FINITE = 1e300
 
 # This output as correct implementations in a format give it.
@@ -46,7 +48,7 @@ class Values:
 
 class _Allowance(NamedTuple):
     largest: float
-    mean: float
+    rms: float
 
 
 def check_values(values: Values) -> tuple[OutputCheck, Array]:
@@ -66,15 +68,15 @@ def _check_exact(values: Values) -> tuple[OutputCheck, Array]:
         return check, np.zeros(expected.shape)
     error = count / expected.size
     moved = [run != expected for run in values.rounded_runs(values.precision)]
-    allowed = _AT_WORST[values.precision] * max(map(np.count_nonzero, moved), default=0)
+    most_wrong = _AT_WORST[values.precision] * max(map(np.count_nonzero, moved), default=0)
     is_lost = error > _LOST_SHARE and count > _FEW_VALUES
     cause: Cause | None = None
-    if error > limit and count > allowed:
+    if error > limit and count > most_wrong:
         cause = "toolchain"
     elif error > limit and (is_lost or values.tolerance is not None):
         cause = "precision"
     elif error > limit:
-        limit = min(allowed / expected.size, 1)
+        limit = min(most_wrong / expected.size, 1)
     check = OutputCheck(
         name=values.name,
         compared=True,
@@ -85,7 +87,9 @@ def _check_exact(values: Values) -> tuple[OutputCheck, Array]:
         cause=cause,
         note=f"has {count} of {expected.size} values wrong" if cause else "",
     )
-    return check, np.where(np.any([np.zeros_like(wrong), *moved], axis=0), np.inf, 0)
+    # Of an output that is right as a whole, the values that do differ are allowed to.
+    may_differ = np.any([wrong & (cause is None), *moved], axis=0)
+    return check, np.where(may_differ, np.inf, 0)
 
 
 def _check_floats(values: Values) -> tuple[OutputCheck, Array]:
@@ -107,13 +111,13 @@ def _check_floats(values: Values) -> tuple[OutputCheck, Array]:
 
     if np.isinf(differences).any():
         causes = {check.cause for check in checks if check.error == _NOT_FINITE}
-        is_formats = causes == {"precision"} and not differences[~np.isfinite(expected)].any()
+        is_overflow = causes == {"precision"} and not differences[~np.isfinite(expected)].any()
         return OutputCheck(
             name=values.name,
             compared=True,
             worst=_place_of_largest(differences),
             difference="values",
-            cause="precision" if is_formats else "toolchain",
+            cause="precision" if is_overflow else "toolchain",
             note="has NaN or infinity in other places than expected",
         ), allowed
     if not checks:
@@ -134,6 +138,9 @@ def _check_floats(values: Values) -> tuple[OutputCheck, Array]:
 def _check_part(
     values: Values, part: Part, differences: Array, plain: float
 ) -> tuple[PartCheck, Array | float]:
+    """A part passes within the limit. Past it, the toolchain is at fault unless rounding or an
+    overflow explains the error. Then it passes if it is still of use, and is else lost to the
+    precision. Also returns how far its values may be off."""
     expected = values.expected[part.mask]
     # Where all that is expected is zero, the difference stands alone.
     scale = float(np.abs(expected).max()) or 1.0
@@ -141,20 +148,20 @@ def _check_part(
     limit = plain if values.tolerance is None else values.tolerance
     if values.precision == "fp16" and values.tolerance is None:
         limit = max(limit, FP16_TINY / scale)
+    if largest > limit * scale:
+        scale = max(scale, _calibrated_scale(values, part))
 
-    def checked(limit: float, cause: Cause | None = None, mean_limit: float = 0) -> PartCheck:
+    def checked(limit: float, cause: Cause | None = None, rms_limit: float = 0) -> PartCheck:
         return PartCheck(
             span=None if part.mask.all() else span_of(part.mask),
             scale=_digits(scale),
             error=_digits(largest / scale),
             limit=_digits(limit),
-            mean_error=_digits(_mean_size(differences) / scale) if mean_limit else None,
-            mean_limit=_digits(mean_limit) or None,
+            rms_error=_digits(_rms(differences) / scale) if rms_limit else None,
+            rms_limit=_digits(rms_limit) or None,
             cause=cause,
         )
 
-    if largest > limit * scale:
-        scale = max(scale, _calibrated_scale(values, part))
     if largest <= limit * scale:
         return checked(limit), limit * scale
     spreads = _spreads(values, part, values.precision)
@@ -167,7 +174,7 @@ def _check_part(
         values, part, differences, spreads, plain
     ):
         return checked(limit, "precision"), allowance.largest
-    return checked(allowance.largest / scale, None, allowance.mean / scale), allowance.largest
+    return checked(allowance.largest / scale, None, allowance.rms / scale), allowance.largest
 
 
 def _calibrated_scale(values: Values, part: Part) -> float:
@@ -194,31 +201,37 @@ def _allowance(values: Values, differences: Array, spreads: list[Array]) -> _All
     # A part that is smaller than one step may come out as zero or as one step.
     half_step = magnitude(values.expected) / 255 if values.precision == "int8" else 0
     largest = at_worst * max(half_step, *(float(each.max()) for each in spreads))
-    typical = on_average * max(half_step / 2, *map(_mean_size, spreads))
-    is_explained = differences.max() <= largest and _mean_size(differences) <= typical
+    typical = on_average * max(half_step / 2, *map(_rms, spreads))
+    is_explained = differences.max() <= largest and _rms(differences) <= typical
     return _Allowance(largest, typical) if is_explained else None
 
 
 def _is_lost_to_format(
     values: Values, part: Part, differences: Array, spreads: list[Array], plain: float
 ) -> bool:
+    """Whether the part is of no use any more, and would be in any correct implementation."""
     expected = values.expected[part.mask]
-    # As large as it is when the model finds something.
+    # Faint scores are held to the size that they have in the calibration.
     expected = expected * max(_calibrated_scale(values, part) / (magnitude(expected) or 1), 1)
-    if part.incidental or values.precision == "fp32" or not _is_lost(differences, expected, plain):
+    if (
+        part.incidental
+        or values.precision == "fp32"
+        or not _is_ruined(differences, expected, plain)
+    ):
         return False
-    size = _mean_size(expected)
+    size = _rms(expected)
     is_few = np.count_nonzero(differences > plain * magnitude(expected)) <= _FEW_VALUES
-    if is_few and min(map(_mean_size, spreads)) < size * _LOST_SIZE / 4:
+    if is_few and min(map(_rms, spreads)) < size * _INTACT_SIZE:
         return False  # Some correct implementations keep these: they are near ties.
     # What fp32 loses too is zero by cancellation, and there was nothing to keep.
-    return all(_mean_size(each) < size * _LOST_SIZE / 4 for each in _spreads(values, part, "fp32"))
+    return all(_rms(each) < size * _INTACT_SIZE for each in _spreads(values, part, "fp32"))
 
 
-def _is_lost(differences: Array, expected: Array, plain: float) -> bool:
+def _is_ruined(differences: Array, expected: Array, plain: float) -> bool:
+    """Whether the error is large for the part as a whole, and not only at a few values."""
     if not (scale := magnitude(expected)):
         return False
-    is_small = _mean_size(differences) <= _LOST_SIZE * _mean_size(expected)
+    is_small = _rms(differences) <= _LOST_SIZE * _rms(expected)
     return not is_small or bool(np.mean(differences > plain * scale) > _LOST_SHARE)
 
 
@@ -234,15 +247,15 @@ def _overflow_explains(values: Values, part: Part, plain: float) -> bool:
 def _cast_explains(values: Values, part: Part, cast: Array, plain: float) -> bool:
     expected = values.expected[part.mask]
     threshold = plain * (magnitude(expected) or 1.0)
-    unbounded = next(iter(values.rounded_runs("fp16")), values.expected)[part.mask]
+    without_overflow = next(iter(values.rounded_runs("fp16")), values.expected)[part.mask]
     off = _distance(cast, expected)
-    spoilt = (off > threshold) & ((cast != unbounded) | ~np.isfinite(cast))
+    spoilt = (off > threshold) & ((cast != without_overflow) | ~np.isfinite(cast))
     if not spoilt.any():
         return False
     differences = _distance(values.actual[part.mask], expected)
-    if _is_lost(np.where(spoilt, off.clip(max=magnitude(expected)), 0), expected, plain):
+    if _is_ruined(np.where(spoilt, off.clip(max=magnitude(expected)), 0), expected, plain):
         # A toolchain that has most of it right has avoided the overflow.
-        return _is_lost(differences, expected, plain)
+        return _is_ruined(differences, expected, plain)
     rest = np.where(spoilt, 0, differences)
     return rest.max() <= threshold or bool(_allowance(values, rest, _spreads(values, part, "fp16")))
 
@@ -262,7 +275,7 @@ def _distance(actual: Array, expected: Array) -> Array:
     return np.where(same, 0, np.where(np.isnan(distance), np.inf, distance))
 
 
-def _mean_size(array: Array) -> float:
+def _rms(array: Array) -> float:
     """The root of the mean square."""
     return float(np.sqrt(np.mean(np.square(np.abs(array), dtype=np.float64))))
 

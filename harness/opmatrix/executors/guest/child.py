@@ -77,7 +77,8 @@ def _drive(driver: Any, job: Job, task: str) -> Dict[str, Any]:
     try:
         drive(driver, job, task)
     except Stop as stop:
-        return {"ending": stop.ending, "message": stop.message}
+        in_stage = job._began_in_stage(stop)
+        return {"ending": stop.ending, "message": stop.message, "in_stage": in_stage}
     except SystemExit as stop:
         message = f"exit status {stop.code}"
         return {"ending": "exited", "message": message, "in_stage": job._began_in_stage(stop)}
@@ -90,12 +91,19 @@ def _drive(driver: Any, job: Job, task: str) -> Dict[str, Any]:
             "ending": "harness-error" if ours else ending,
             "in_stage": not ours,
             "exception": type(error).__name__,
-            "message": str(error)[-100000:],
+            "message": str(error)[-100000:] + (_drivers_line(error, driver) if ours else ""),
         }
     finally:
         sys.stdout.flush()
         sys.stderr.flush()
     return {"ending": "finished"}
+
+
+def _drivers_line(error: Exception, driver: Any) -> str:
+    folder = os.path.dirname(driver.__file__)
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if os.path.dirname(frame.filename) == folder]
+    return f" ({os.path.basename(own[-1].filename)}:{own[-1].lineno})" if own else ""
 
 
 def _is_ours(error: Exception, our_folder: str) -> bool:

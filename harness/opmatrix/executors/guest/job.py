@@ -108,7 +108,7 @@ class Job:
         sys.stdout.flush()
         status = subprocess.call(list(command))
         if status < 0:
-            self._record(program_signal=-status, in_stage=self._stage is not None)
+            self._record(program_signal=-status)
             name = signal.Signals(-status).name
             raise Stop("signal", f"{os.path.basename(command[0])} was killed by {name}")
         return status

@@ -33,7 +33,7 @@ def drive(driver: Any, job: Job, task: str) -> None:
     if task == "convert":
         with job.stage("convert"):
             converted = driver.convert(job)
-        job.artifact(converted)
+        job.artifact(converted or job.fail("convert returned no path"))
         job.compiled()
     elif hasattr(driver, "build"):
         _in_stages(driver, job, task)
@@ -53,6 +53,8 @@ def _in_stages(driver: Any, job: Job, task: str) -> None:
     for inputs in job._input_sets():
         with job.stage("run"):
             outputs = driver.execute(job, built, inputs)
+        if outputs is None:
+            job.fail("execute returned no outputs")
         job.ran(outputs, emulated=getattr(driver, "EMULATED", False))
     if task == "inspect" and hasattr(driver, "inspect"):
         job._save_layers(driver.inspect(job, built, job.inputs))
@@ -72,7 +74,7 @@ def _build(driver: Any, job: Job) -> Any:
     can_restore = hasattr(driver, "restore") and not job._is_only_compiled
     is_slow = time.process_time() - began > _SLOW_BUILD_SECONDS
     if hasattr(driver, "save") and job._keeps_artifact:
-        job.artifact(driver.save(job, built))
+        job.artifact(driver.save(job, built) or job.fail("save returned no path"))
     elif can_restore and job._request["caches_artifact"] and is_slow:
         # Only for the cache, so a machine that lacks a linker loses nothing but time.
         with contextlib.suppress(Exception):
