@@ -43,14 +43,13 @@ def build_calls(
 ) -> str:
     stem, config = model.removesuffix(".onnx"), {"target_platform": target, **options}
     tensors = config.pop("float16_tensors", None)
-    own = {key: config.pop(key) for key in ("auto_hybrid", "rknn_batch_size") if key in config}
+    own: dict[str, Any] = {
+        key: config.pop(key) for key in ("auto_hybrid", "rknn_batch_size") if key in config
+    }
     # The data beside the script is the model's own input, which needs no normalizing.
     config = {key: value for key, value in config.items() if not key.endswith("_values")}
-    arguments = {
-        "do_quantization": bool(dataset),
-        **({"dataset": dataset} if dataset else {}),
-        **own,
-    }
+    calibration = {"dataset": dataset} if dataset else {}
+    arguments: dict[str, Any] = {"do_quantization": bool(dataset), **calibration, **own}
     build = _PLAIN.format(arguments=_keywords(arguments))
     if tensors and dataset:
         files = [f"{stem}.{suffix}" for suffix in ("model", "data", "quantization.cfg")]

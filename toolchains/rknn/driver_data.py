@@ -42,7 +42,7 @@ def write_dataset(job: Any, rknn: Any, names: List[str]) -> str:
     read = {name for node in nodes if node.op_type not in ("Shape", "Size") for name in node.input}
     with open("dataset.txt", "w") as dataset:
         for row, sample in enumerate(job.each_calibration_sample()):
-            paths = []
+            paths: List[str] = []
             for name, array in zip(names, as_fed(job, names, sample)):
                 if name in read or not read & set(names):
                     paths.append(f"calibration-{row}-{len(paths)}.npy")
