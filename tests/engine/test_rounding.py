@@ -40,12 +40,21 @@ def tail(g):
     return g.Concat(boxes, g.Sigmoid(g.input(1, 6, 300, low=-8, high=8)), axis=1)
 
 
+def both_after(g, operator, factor):
+    """The same operator ends both halves of the Concat."""
+    first = getattr(g, operator)(g.input(1, 4, 300, low=0, high=320 if factor is None else 8))
+    second = getattr(g, operator)(g.input(1, 6, 300, low=-1, high=1))
+    return g.Concat(first if factor is None else g.Mul(first, factor), second, axis=1)
+
+
 def conv(g):
     return g.Conv(g.input(1, 3, 64, 64), g.weight(8, 3, 3, 3), pads=[1, 1, 1, 1])
 
 
 JOINED = {
     "concat": tail,
+    "two sigmoids": lambda g: both_after(g, "Sigmoid", 320),
+    "two elus": lambda g: both_after(g, "Elu", None),
     "transposed": lambda g: g.Transpose(tail(g), perm=[0, 2, 1]),
     "flattened": lambda g: g.Reshape(g.Transpose(tail(g), perm=[0, 2, 1]), [1, -1]),
     "by factors": lambda g: g.Mul(g.input(1, 6, low=0.5, high=1), [320.0] * 4 + [1.0] * 2),

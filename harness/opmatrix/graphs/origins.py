@@ -13,7 +13,7 @@ from onnx import helper, numpy_helper
 from opmatrix.graphs.intermediates import Runner
 from opmatrix.graphs.nodes import small_constants
 from opmatrix.records.case import Array, Sample
-from opmatrix.records.magnitudes import size_classes
+from opmatrix.records.magnitudes import magnitude, size_classes
 
 _MOVING = {"DepthToSpace", "Expand", "Flatten", "Gather", "GatherElements", "GatherND", "Reshape"}
 _MOVING |= {"Slice", "SpaceToDepth", "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze"}
@@ -21,6 +21,7 @@ _KEEPING_SIZE = {"Abs", "Cast", "Clip", "Dropout", "Identity", "LeakyRelu", "Neg
 # Their results are tiny for ordinary inputs, and chips compute them to an absolute error only.
 _SATURATING = {"Elu", "Erf", "Exp", "Gelu", "HardSigmoid", "HardSwish", "LogSoftmax", "Mish"}
 _SATURATING |= {"Sigmoid", "Softmax", "Softplus", "Swish", "Tanh"}
+_SCORING = {"HardSigmoid", "Sigmoid", "Softmax"}
 _PASSING_ON = _MOVING | _KEEPING_SIZE | {"AveragePool", "Div", "MaxPool", "Mul", "Pow", "Resize"}
 _PASSING_ON |= {"ReduceMax", "ReduceMean", "Sqrt"}
 # A label is a source's number, plus a multiple of this for each size of factor that it has met.
@@ -59,7 +60,9 @@ class _Tail:
         self._constants = small_constants(model.graph)
         self._nodes: list[tuple[onnx.NodeProto, list[int]]] = []
         self._wanted = dict.fromkeys(value.name for value in model.graph.output)
-        self._factor_classes: dict[str, Array] = {}
+        # For each product, a number for each factor, which is equal for factors of like size.
+        self._factor_kinds: dict[str, Array] = {}
+        self._kinds: dict[tuple[str, float, int], int] = {}
         self.sources: dict[str, int] = {}
         self.joins = False
         for node in reversed(model.graph.node):
@@ -77,11 +80,19 @@ class _Tail:
         if node.op_type in ("Mul", "Div"):
             for position in (1, 0)[: 1 + (node.op_type == "Mul")]:
                 if (factors := self._constants.get(node.input[position])) is not None:
-                    classes = size_classes(np.abs(numpy_helper.to_array(factors)))
-                    self._factor_classes[node.output[0]] = classes
-                    self.joins |= bool(classes.any())
+                    self._note_factors(node, np.abs(numpy_helper.to_array(factors)))
                     return [1 - position]
         return [0] if node.op_type in _MOVING | _KEEPING_SIZE else []
+
+    def _note_factors(self, node: onnx.NodeProto, sizes: Array) -> None:
+        """One factor for all values counts too: it tells boxes from scores after two Sigmoids."""
+        classes, largest = size_classes(sizes), magnitude(sizes)
+        kinds = [
+            self._kinds.setdefault((node.op_type, largest, each), len(self._kinds) + 1)
+            for each in range(int(classes.max(initial=0)) + 1)
+        ]
+        self._factor_kinds[node.output[0]] = np.array(kinds)[classes]
+        self.joins |= bool(classes.any())
 
     def probe(self) -> bytes:
         model = onnx.ModelProto()
@@ -93,18 +104,18 @@ class _Tail:
         numbers: dict[str, int] = {}
         for name in (name for name in self._wanted if name not in made):
             # The scores of a detector's levels are one part, though a level may hold no object.
-            kind = operators[name] if operators.get(name) in _SATURATING else _label(name)
+            kind = operators[name] if operators.get(name) in _SCORING else _label(name)
             self.sources[name] = numbers.setdefault(kind, len(numbers) % _MOST_SOURCES)
             number = _add_constant(graph, np.array(self.sources[name]))
             graph.node.append(helper.make_node("Shape", [name], [f"{number}.shape"]))
             graph.node.append(
                 helper.make_node("Expand", [number, f"{number}.shape"], [_label(name)])
             )
-        for place, (node, carried) in enumerate(self._nodes, 1):
+        for node, carried in self._nodes:
             inputs = [_label(name) if i in carried else name for i, name in enumerate(node.input)]
             outputs = list(map(_label, node.output))
-            if (classes := self._factor_classes.get(node.output[0])) is not None:
-                offsets = _add_constant(graph, classes * place * _MOST_SOURCES)
+            if (kinds := self._factor_kinds.get(node.output[0])) is not None:
+                offsets = _add_constant(graph, kinds * _MOST_SOURCES)
                 graph.node.append(helper.make_node("Add", [inputs[carried[0]], offsets], outputs))
             elif node.op_type in _KEEPING_SIZE:
                 graph.node.append(helper.make_node("Identity", inputs[:1], outputs[:1]))
