@@ -96,6 +96,12 @@ def test_model_toml_holds_what_the_flags_do(staged, tmp_path, encoding):
     assert staged("--option", "padding=6").results[0]["options"] == {"padding": 6}
 
 
+def test_an_empty_path_in_model_toml_is_refused(staged, tmp_path):
+    (tmp_path / "m.toml").write_text('calibration = ""')
+    done = staged()
+    assert (done.returncode, "m.toml:1: calibration" in done.stderr) == (2, True)
+
+
 def test_diff_compares_two_sets_of_options_and_minds_a_limit_on_costs(staged, opmatrix, tmp_path):
     for out, padding in (("old", 0), ("new", 20)):
         flags = ("--out", out, "--artifacts", "kept", "--option", f"padding={padding}")

@@ -19,14 +19,15 @@ from opmatrix.records.column import toml_value
 from opmatrix.records.errors import BadInput
 
 _Limit = Annotated[float, msgspec.Meta(ge=0)]
+_Path = Annotated[str, msgspec.Meta(min_length=1)]
 _Size = Annotated[int, msgspec.Meta(ge=0)]
 
 
 class _ModelFile(msgspec.Struct, forbid_unknown_fields=True):
     format: int = FORMAT
     shape: dict[str, str | tuple[_Size, ...]] = {}
-    inputs: str | None = None
-    calibration: str | None = None
+    inputs: _Path | None = None
+    calibration: _Path | None = None
     mean: float | tuple[float, ...] | None = None
     std: float | tuple[float, ...] | None = None
     channels: Literal["rgb", "bgr"] | None = None
