@@ -64,6 +64,16 @@ def joined_inside(g):
     return g.Conv(g.Concat(large, small, axis=1), weights)
 
 
+def test_a_node_that_the_dump_lacks_is_counted_with_the_next(evaluator_for):
+    g = Graph(13)
+    sample = finish(g, detector(g))
+    evaluator = evaluator_for(toolchains=("rknn@2.3.2",), precisions=("int8",))
+    result = evaluator.evaluate(Cell(case_of(sample), *evaluator.columns()))
+    layers = measure_layers(evaluator, case_of(sample), result, lambda text: None).layers
+    conv, relu, *_ = (node.output[0] for node in graph_of(sample).node)
+    assert {layer.tensor: layer.fused_tensors for layer in layers}[relu] == (conv,)
+
+
 def test_rknns_own_dump_names_the_concat_and_the_cause(opmatrix, tmp_path):
     saved(detector, tmp_path)
     answer = json.loads(opmatrix("check", "m.onnx", *IN_INT8, "--plot", "p.png", "--json").stdout)

@@ -9,7 +9,8 @@ with open({settings!r}) as file:
     text = file.read()
 # The toolkit may have added a suffix to a tensor's name.
 own = [name.strip("'") for name in re.findall(r"^    (\\S.*):$", text, re.MULTILINE)]
-kept = [name for name in own if {{name, re.sub(r"([_-][a-z]+)*$", "", name)}} & set(layers)]
+wanted = re.compile("(" + "|".join(map(re.escape, layers)) + r")([_-]\\d*[a-z][a-z\\d]*)*")
+kept = filter(wanted.fullmatch, own)
 with open({settings!r}, "w") as file:
     file.write("custom_quantize_layers: " + json.dumps(dict.fromkeys(kept, "float16")))
     file.write(text[text.index("\\nquantize_parameters") :])

@@ -14,7 +14,8 @@ def keep_in_fp16(settings: str, tensors: List[str]) -> None:
     with open(settings) as file:
         text = file.read()
     own = [name.strip("'") for name in re.findall(r"^    (\S.*):$", text, re.MULTILINE)]
-    kept = [name for name in own if {name, re.sub(r"([_-][a-z]+)*$", "", name)} & set(tensors)]
+    wanted = re.compile("(" + "|".join(map(re.escape, tensors)) + r")([_-]\d*[a-z][a-z\d]*)*")
+    kept = filter(wanted.fullmatch, own)
     with open(settings, "w") as file:
         file.write("custom_quantize_layers: " + json.dumps(dict.fromkeys(kept, "float16")))
         file.write(text[text.index("\nquantize_parameters") :])

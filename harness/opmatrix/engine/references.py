@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 _RUNTIMES: tuple[RuntimeName, ...] = ("onnxruntime", "onnx.reference")
 # onnxruntime has missed an output if it is off by this share of it.
 _MISSED_SHARE = 1e-3
+_KEPT_SETS = 16
+_SMALL_BYTES = 2 << 20
 
 
 class References:
@@ -33,9 +35,18 @@ class References:
         self.output_names = [value.name for value in self.model.graph.output]
         self._answers: dict[RuntimeName, Outputs | ReferenceFailure] = {}
         self._rounded_runs: dict[NumberFormat, list[Outputs]] = {}
+        self._kept: dict[object, References] = {}
 
     def on_inputs(self, inputs: Mapping[str, Array]) -> "References":
-        return References(self._runtime, replace(self.sample, inputs=inputs), self._first or self)
+        """The first few small ones are kept, since a search judges each of its builds on them."""
+        first = self._first or self
+        references = References(self._runtime, replace(self.sample, inputs=inputs), first)
+        if sum(each.nbytes for each in (*inputs.values(), *(first.outputs or ()))) > _SMALL_BYTES:
+            return references
+        key = tuple((name, each.shape, each.tobytes()) for name, each in inputs.items())
+        if len(first._kept) < _KEPT_SETS:
+            return first._kept.setdefault(key, references)
+        return first._kept.get(key, references)
 
     def answer(self, name: RuntimeName) -> Outputs | ReferenceFailure:
         if name not in self._answers:

@@ -78,12 +78,16 @@ class Builder:
         is_enough = self.own_count > 1
         self.choosing = list(everything[::2] if is_enough else everything[1:])
         self.reporting = list(everything[1::2] if is_enough else everything[:1])
+        # Builds of one model get the very same sample, so that they share its reference runs.
+        self._last_chip: tuple[Sample | None, Sample] = None, sample
         self._original = self.trials.references(replace(sample, inputs=dict(sample.inputs)))
         self._references = [self._original.on_inputs(self.sets.load(n)) for n in everything[:16]]
 
     def build(self, plan: Plan) -> Build:
         column = self._column.with_options({**self._column.options, **plan.options})
-        chip = plan.for_chip.judged_on(self.sets)
+        source, chip = self._last_chip
+        if source is not plan.for_chip:
+            source, chip = self._last_chip = plan.for_chip, plan.for_chip.judged_on(self.sets)
         evidence = self._evaluator.examine(Cell(self._case.with_sample(chip), column))
         result, answer = evidence.result, evidence.answer
         if not (answer and result.depth in ("emulated", "executed")):

@@ -218,7 +218,8 @@ class _PrecisionSearch:
 
 def _with_precise(plan: Plan, option: str, layers: Sequence[Layer]) -> Plan:
     ordered = sorted(layers, key=lambda layer: layer.node)
-    options = {**plan.options, option: [layer.tensor for layer in ordered]}
+    tensors = (name for layer in ordered for name in (*layer.fused_tensors, layer.tensor))
+    options = {**plan.options, option: list(dict.fromkeys(tensors))}
     return replace(plan, options=options, precise_nodes=tuple(layer.label for layer in ordered))
 
 

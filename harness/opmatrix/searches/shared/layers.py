@@ -5,7 +5,7 @@ values, and what the toolchain's differs by is what the node adds alone. That di
 added to the exact model, by itself, to see what it does to the outputs.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -19,6 +19,7 @@ from opmatrix.executors.environments import Progress
 from opmatrix.graphs.cut import Cutter
 from opmatrix.graphs.intermediates import declare
 from opmatrix.graphs.taps import tap_name, tapped, with_outputs
+from opmatrix.graphs.wiring import Wiring
 from opmatrix.records.case import Array, Case, Cell
 from opmatrix.records.result import Result, Status
 from opmatrix.searches.shared.loss_causes import Loss, explain_loss, inner_parts
@@ -46,6 +47,8 @@ class Layer:
     alone: float
     built_up: float
     on_outputs: float
+    # The tensors before it that the toolchain didn't show. Their errors are counted with its own.
+    fused_tensors: tuple[str, ...] = ()
     loss: Loss | None = None
 
 
@@ -96,12 +99,24 @@ def measure_layers(
             cutter.model.graph.node[node].op_type,
             relative_error(added, exact[name], parts),
         )
-        layers.append(Layer(node, cutter.labels[node], operator, name, alone, built_up, harm))
+        fused = _unseen_before(wiring, node, exact.keys() - seen.keys())
+        label = cutter.labels[node]
+        layers.append(Layer(node, label, operator, name, alone, built_up, harm, fused))
     layers.sort(key=lambda layer: (-layer.on_outputs, -layer.alone))
     for place, layer in enumerate(layers[:_EXPLAINED_NODES]):
         loss = explain_loss(references, cutter, layer.node, layer.tensor, result.precision)
         layers[place] = replace(layer, loss=None if loss.kind == "rounding" else loss)
     return LayerErrors(result, source, tuple(layers))
+
+
+def _unseen_before(wiring: Wiring, node: int, unseen: Collection[str]) -> tuple[str, ...]:
+    found: dict[str, None] = {}
+    waiting = list(wiring.reads[node])
+    while waiting:
+        if (name := waiting.pop()) in unseen and name not in found:
+            found[name] = None
+            waiting += wiring.reads[wiring.producer[name]]
+    return tuple(reversed(found))
 
 
 def relative_error(difference: Array, exact: Array, parts: Iterable[Array]) -> float:
