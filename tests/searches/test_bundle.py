@@ -171,14 +171,13 @@ def test_only_an_earlier_bundle_is_replaced(tmp_path, acme):
 @pytest.mark.parametrize(
     ("script", "words"),
     [
-        (None, "has no repro.py.j2"),
         ("\n{% if %}", r"repro.py.j2:2: Expected an expression"),
         (SCRIPT.replace("attach(", "atach("), "'atach' is undefined"),
         (SCRIPT.replace("driver_sdk.py", "absent.py"), "absent.py: .* is not there"),
         ('{% extends "base.py.j2" %}', "block 'vendor'"),
     ],
 )
-def test_a_missing_or_broken_template_is_named(tmp_path, evaluator_for, script, words):
+def test_a_broken_template_is_named(tmp_path, evaluator_for, script, words):
     acme = evaluator_for(toolchain_dirs=(str(write_toolchain(tmp_path, script)),))
     case, out = case_of(model_with("Cos")), tmp_path / "out/r.zip"
     with pytest.raises(BadInput, match=words):

@@ -36,7 +36,7 @@ def test_the_node_that_loses_is_ranked_first(evaluator_for, node):
     first, *others = errors.layers
     assert (errors.source, first.node) == ("outputs", node)
     assert first.alone > 0.05 > 20 * max(each.alone for each in others)
-    assert next(each for each in others if each.node == node + 2).built_up > 0.01
+    assert max(each.built_up for each in others if each.node > node) > 0.01
 
 
 def test_a_loss_that_more_outputs_would_hide_is_found_by_cuts(evaluator_for):

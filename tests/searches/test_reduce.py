@@ -208,10 +208,10 @@ def test_ctrl_c_keeps_the_best_so_far(reduced):
 def test_ctrl_c_in_the_reference_leaves_no_stale_answer(reduced, evaluator, monkeypatch):
     receive, replies = wire.receive, itertools.count()
 
-    def interrupted(stream):
+    def interrupted(*arguments):
         if sys._getframe(1).f_globals["__name__"] == runtime.__name__ and next(replies) == 2:
             raise KeyboardInterrupt
-        return receive(stream)
+        return receive(*arguments)
 
     monkeypatch.setattr(wire, "receive", interrupted)
     assert reduced(network(20, {7: CRASH})).interrupted

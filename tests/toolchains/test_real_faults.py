@@ -142,8 +142,6 @@ MEASURED = "s = Shape(u)  r = Reshape(x, s)  y = Tanh(r)"
         ("y = Sigmoid(x)", "ux", "fp16"),
         ("y = Sigmoid(x)", "ux", "int8"),
         (MEASURED, "ux", "fp16"),
-        # With `u` first, the toolkit takes no data set at all: of one column or of two.
-        (MEASURED, "xu", "int8"),
     ],
 )
 def test_rknn_is_fed_by_name_when_it_drops_an_input(on, body, names, precision):
@@ -152,6 +150,14 @@ def test_rknn_is_fed_by_name_when_it_drops_an_input(on, body, names, precision):
     model = parsed(f"({inputs}) => ({tensor} y) {{ {body} }}", *names)
     result = on("rknn@2.3.2", precisions=(precision,))(model)
     assert result.status == "pass", result.message
+
+
+def test_rknn_cannot_calibrate_with_an_input_of_which_only_the_shape_is_read(on):
+    """A direct call fails with a data set of one column or of two. The error must be its own."""
+    tensor = "float[1, 4, 6, 6]"
+    model = parsed(f"({tensor} x, {tensor} u) => ({tensor} y) {{ {MEASURED} }}", *"xu")
+    result = on("rknn@2.3.2", precisions=("int8",))(model)
+    assert (result.status, result.message.startswith("KeyError: 'u'")) == ("error", True)
 
 
 def test_the_outputs_that_rknn_drops_are_named(on):

@@ -105,7 +105,7 @@ def test_a_reshape_of_our_own_on_the_cpu_is_not_the_models_fault(on):
     [
         (101, "error", "[XCOM_DATA_OUTRANGE][Data value is out of range!]"),
         (102, "unsupported", "Unsupported keras activation. Node name: Conv_0."),
-        (103, "error", "vai_c_tensorflow2 was killed by SIGSEGV"),
+        (103, "crash", "SIGSEGV in compile"),
         (104, "error", "no xmodel was written"),
     ],
 )

@@ -68,8 +68,6 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     target: str
     precision: Precision
     executor: Executor
-    # The vendor's options that were set.
-    options: dict[str, Any] = {}
     status: Status
     stage: Stage | None = None
     # How far the toolchain got with nothing refused. None if it is simulated or built nothing.
@@ -80,6 +78,8 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     cpu_nodes: tuple[str, ...] = ()
     flaky: bool = False
     cached: bool = False
+    # The vendor's options that were set.
+    options: dict[str, Any] = {}
     seconds: float = 0.0
 
     family: str = ""

@@ -9,7 +9,7 @@ from opmatrix.records.column import toml_value
 from opmatrix.records.words import status_words
 from opmatrix.reports.console import one_line
 from opmatrix.reports.costs import cost_words
-from opmatrix.searches.fix.builds import Build, Plan, Score
+from opmatrix.searches.fix.builds import Build, BuildPlan, Score
 from opmatrix.searches.fix.precision import Tuning
 
 _NAMED_NODES = 6
@@ -62,7 +62,7 @@ def _before_and_after(tuning: Tuning, best: Build) -> Iterator[str]:
         yield "The limit is NOT REACHED. This is the nearest that any build came."
 
 
-def _changes(plan: Plan, is_brief: bool) -> Iterator[str]:
+def _changes(plan: BuildPlan, is_brief: bool) -> Iterator[str]:
     def named(labels: Sequence[str]) -> str:
         count = f"{len(labels)} node{'s' * (len(labels) > 1)}"
         more = f" and {len(labels) - _NAMED_NODES} more" * (len(labels) > _NAMED_NODES)

@@ -22,7 +22,7 @@ _BORROWED_SETS = 4
 
 
 @dataclass(frozen=True)
-class Plan:
+class BuildPlan:
     """What differs from the user's own model and options."""
 
     sample: Sample
@@ -56,7 +56,7 @@ class Score:
 
 @dataclass(frozen=True)
 class Build:
-    plan: Plan
+    plan: BuildPlan
     # Of the part for the chip, as `check` would judge it.
     result: Result
     # One for each set of inputs. Empty if it gave no outputs.
@@ -83,7 +83,7 @@ class Builder:
         self._original = self.trials.references(replace(sample, inputs=dict(sample.inputs)))
         self._references = [self._original.on_inputs(self.sets.load(n)) for n in everything[:16]]
 
-    def build(self, plan: Plan) -> Build:
+    def build(self, plan: BuildPlan) -> Build:
         column = self._column.with_options({**self._column.options, **plan.options})
         source, chip = self._last_chip
         if source is not plan.for_chip:
@@ -106,7 +106,7 @@ class Builder:
         case = self._case.with_sample(own, is_candidate=False)
         return self._evaluator.evaluate(Cell(case, column), fresh=True)
 
-    def _score(self, plan: Plan, number: int, tensors: dict[str, Array | None]) -> Score:
+    def _score(self, plan: BuildPlan, number: int, tensors: dict[str, Array | None]) -> Score:
         inputs = self.sets.load(number)
         is_kept = number < len(self._references)
         references = self._references[number] if is_kept else self._original.on_inputs(inputs)

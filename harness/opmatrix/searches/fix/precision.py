@@ -11,7 +11,7 @@ from opmatrix.graphs.host_tail import Division, after, divide, light_tail
 from opmatrix.records.case import Case
 from opmatrix.records.column import Column
 from opmatrix.records.result import Result
-from opmatrix.searches.fix.builds import Build, Builder, Plan, is_right
+from opmatrix.searches.fix.builds import Build, Builder, BuildPlan, is_right
 from opmatrix.searches.fix.checks import EquivalenceCheck
 from opmatrix.searches.shared.layers import Layer, NoLayers, measure_layers
 from opmatrix.searches.shared.loss_causes import Loss
@@ -70,7 +70,7 @@ class _PrecisionSearch:
         self._tried: list[Build] = []
         self._losses: dict[bytes, tuple[Loss | None, Cutter]] = {}
         progress("building the model as it is")
-        self._original = self._best = self._builder.build(Plan(self._worst_case.load()))
+        self._original = self._best = self._builder.build(BuildPlan(self._worst_case.load()))
         if not self._choosing or is_right(self._original, self._choosing):
             self._choosing = self._all  # These alone don't show the loss.
 
@@ -116,7 +116,7 @@ class _PrecisionSearch:
     def _is_right_everywhere(self, build: Build) -> bool:
         return is_right(build, [*self._choosing, *self._builder.reporting])
 
-    def _try(self, plans: Sequence[Plan], what: str) -> None:
+    def _try(self, plans: Sequence[BuildPlan], what: str) -> None:
         """The first that is right becomes the best, or else the one with the least noise."""
         self._progress(f"trying {what}")
         builds = self._evaluator.in_parallel(self._builder.build, plans)
@@ -207,7 +207,7 @@ class _PrecisionSearch:
 
         _fewest(is_enough, len(layers))
 
-    def _loss(self, plan: Plan) -> tuple[Loss | None, Cutter]:
+    def _loss(self, plan: BuildPlan) -> tuple[Loss | None, Cutter]:
         if plan.sample.model not in self._losses:
             trials = self._builder.trials
             cutter = Cutter(plan.sample, trials.reference)
@@ -216,7 +216,7 @@ class _PrecisionSearch:
         return self._losses[plan.sample.model]
 
 
-def _with_precise(plan: Plan, option: str, layers: Sequence[Layer]) -> Plan:
+def _with_precise(plan: BuildPlan, option: str, layers: Sequence[Layer]) -> BuildPlan:
     ordered = sorted(layers, key=lambda layer: layer.node)
     tensors = (name for layer in ordered for name in (*layer.fused_tensors, layer.tensor))
     options = {**plan.options, option: list(dict.fromkeys(tensors))}
