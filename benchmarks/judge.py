@@ -29,6 +29,7 @@ from opmatrix.executors.guest.job import calibration_samples
 from opmatrix.executors.runtime import ReferenceFailure, Runtime
 from opmatrix.graphs.files import load_sample
 from opmatrix.graphs.nodes import opset_of, small_constants
+from opmatrix.graphs.weights import inline_weights
 from opmatrix.records.observation import Limits
 from support import zoo
 from support.judging import in_fp16
@@ -148,7 +149,8 @@ def planted(runtime, references, precision, outputs):
 
 def subjects(args):
     for name in args.models:
-        yield name, load_sample(zoo.model(name), inputs=zoo.inputs_file(name))
+        sample = load_sample(zoo.model(name), inputs=zoo.inputs_file(name))
+        yield name, inline_weights(sample, 1 << 30)  # The tools here need them in the model.
     cases = find_cases(suite="nightly")
     for case in random.Random(args.seed).sample(cases, args.cases):
         yield case.name, case.load()
