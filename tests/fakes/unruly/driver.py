@@ -44,13 +44,10 @@ def abort(job):
 
 
 def overflow_stack(job):
-    sys.setrecursionlimit(10**8)
-    nested = []
-    for _ in range(10**6):
-        nested = [nested]
-    if sys.version_info >= (3, 12):  # These check the depth of the C stack themselves.
-        segfault(job)
-    repr(nested)
+    nested = ()
+    for _ in range(500_000):
+        nested = (nested,)
+    hash(nested)  # It recurses in C with no check of the depth, and in linear time.
 
 
 def raises(job):
