@@ -53,6 +53,14 @@ def option(text: str) -> tuple[str, Any]:
     return key, parsed
 
 
+def frozen_input(text: str) -> tuple[str, Any]:
+    name, equals, value = text.rpartition("=")
+    if not (name and equals and value.strip()):
+        raise ArgumentTypeError(f"{text!r} is not NAME=VALUE, such as sr=16000")
+    is_bare_list = "," in value and "[" not in value
+    return name.strip(), option(f"value=[{value}]" if is_bare_list else f"value={value}")[1]
+
+
 def numbers(text: str) -> tuple[float, ...]:
     try:
         return tuple(map(float, text.strip("[]() ").split(",")))

@@ -1,5 +1,6 @@
 """`toolchain.toml`: what a toolchain folder says about its vendor."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -75,6 +76,15 @@ class Remedies(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     precise_tensors: str | None = None
 
 
+class Workaround(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Options that `fix` may try against a failure."""
+
+    # In a list's texts, \1 stands for what the first group of `when` has found.
+    options: dict[str, Any]
+    # A regular expression. Each match in the message or the log is tried. Empty for any failure.
+    when: str = ""
+
+
 class Manifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     format: int = FORMAT
     title: str
@@ -96,6 +106,7 @@ class Manifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=
     extras: dict[str, Extra] = {}
     options: dict[str, VendorOption] = {}
     tuning: Remedies = Remedies()
+    workarounds: tuple[Workaround, ...] = ()
     # The driver has `inspect`, which gives the toolchain's values of inner tensors.
     dumps_layers: bool = False
     converter: Converter | None = None
@@ -147,5 +158,14 @@ def read_manifest(folder: Path) -> Manifest:
         and (converter.python or (folder / (converter.lock or "")).is_file())
     ):
         raise mistake(path, ["converter"], "it needs driver_convert.py, and a lock or a python")
+    for workaround in manifest.workarounds:
+        if unknown := sorted(workaround.options.keys() - manifest.options.keys()):
+            raise mistake(path, ["workarounds"], f"{unknown[0]} is not among the [options]")
+        try:
+            re.compile(workaround.when)
+        except re.error as error:
+            raise mistake(
+                path, ["workarounds"], f"`when` is no regular expression: {error}"
+            ) from None
     targets = locate_files(path, ["targets"], manifest.targets)
     return msgspec.structs.replace(manifest, targets=targets)

@@ -100,15 +100,25 @@ def settings_text(settings: ModelSettings, folder: Path) -> str:
     return "\n".join([*lines, ""])
 
 
-def file_case(model: Path, flags: ModelSettings, is_alone: bool = True) -> Case:
+def file_case(
+    model: Path,
+    flags: ModelSettings,
+    is_alone: bool = True,
+    frozen: Mapping[str, object] | None = None,
+) -> Case:
     """Of several models, each takes the `--shape`s and `--tolerance`s that name its own tensors."""
     settings = read_model_settings(model, flags)
     optional = frozenset(() if is_alone else (*flags.shapes, *flags.tolerances))
-    load = partial(_load, model, settings, optional)
+    load = partial(_load, model, settings, optional, frozen)
     return Case(model.stem, load, family=model.stem, path=model, options=settings.options)
 
 
-def _load(model: Path, settings: ModelSettings, optional: frozenset[str]) -> Sample:
+def _load(
+    model: Path,
+    settings: ModelSettings,
+    optional: frozenset[str],
+    frozen: Mapping[str, object] | None,
+) -> Sample:
     from opmatrix.graphs.files import load_sample
 
     given = {name: getattr(settings, name) for name in ("mean", "std", "channels", "resize")}
@@ -120,6 +130,7 @@ def _load(model: Path, settings: ModelSettings, optional: frozenset[str]) -> Sam
         images=ImageRules(**{name: value for name, value in given.items() if value}),
         tolerances=settings.tolerances,
         optional_names=optional,
+        frozen=frozen,
     )
 
 

@@ -2,7 +2,7 @@
 
 import argparse
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import msgspec
@@ -54,9 +54,11 @@ def add_model_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL", help="an .onnx file")
 
 
-def load_case(model: Path, evaluator: Evaluator) -> Case:
+def load_case(
+    model: Path, evaluator: Evaluator, frozen: Mapping[str, object] | None = None
+) -> Case:
     """The user's own file, read once for all its columns."""
-    case = file_case(model, evaluator.options.model)
+    case = file_case(model, evaluator.options.model, frozen=frozen)
     check_case_options(case, evaluator.toolchains)
     sample = case.load()
     for notice in sample.notices:

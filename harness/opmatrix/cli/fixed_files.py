@@ -3,21 +3,28 @@
 import argparse
 import re
 import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import onnx
 
 from opmatrix.catalog.model_settings import settings_path
+from opmatrix.catalog.options import ModelSettings
 from opmatrix.cli.output import check_output, write_output
 from opmatrix.engine.evaluator import Evaluator
 from opmatrix.executors.guest.job import calibration_samples
-from opmatrix.graphs.files import save_model
-from opmatrix.records.case import Sample
+from opmatrix.graphs.division import Division
+from opmatrix.graphs.files import save_arrays, save_model, save_sample
+from opmatrix.records.case import InputSets, Sample
 from opmatrix.records.column import Column
 from opmatrix.records.errors import BadInput
 
 _DATASET = "dataset.txt"
+_FILES = (".pre.onnx", ".pre.npz", ".pre.onnx.data", ".post.onnx", ".post.onnx.data", ".build.py")
+# The calibration of the vendor's calls, and the user's data in the form that the new model takes.
+_FOLDERS = (".calibration", ".inputs", ".calibration-inputs")
 _RUN_TAIL = """
 # The host runs the tail. Tensors pass by name.
 import onnxruntime
@@ -27,71 +34,124 @@ tensors = {{**inputs, **outputs}}
 fed = {{each.name: tensors[each.name].reshape(each.shape) for each in tail.get_inputs()}}
 outputs.update(zip([each.name for each in tail.get_outputs()], tail.run(None, fed)))
 """
+_RUN_CHAIN = """import numpy as np
+import onnxruntime
+
+tensors = dict(np.load({inputs!r}))
+for path in {parts!r}:
+    part = onnxruntime.InferenceSession(path)  # For {chip!r}, use the chip's runtime.
+    fed = {{each.name: tensors[each.name] for each in part.get_inputs()}}
+    tensors.update(zip([each.name for each in part.get_outputs()], part.run(None, fed)))
+outputs = [tensors[name] for name in {outputs!r}]
+"""
 
 
-def _companions(output: Path) -> tuple[Path, Path, Path]:
-    """The host's tail, the vendor's calls, and the folder of their calibration."""
-    post, script, data = map(output.with_suffix, (".post.onnx", ".build.py", ".calibration"))
-    return post, script, data
+@dataclass(frozen=True)
+class Delivery:
+    chip: Sample
+    # With the options that it needs.
+    columns: Sequence[Column]
+    division: Division | None
+
+    @property
+    def head(self) -> Sample | None:
+        return self.division.head if self.division else None
+
+    @property
+    def tail(self) -> Sample | None:
+        return self.division.tail if self.division else None
 
 
 def check_fixed_output(args: argparse.Namespace, evaluator: Evaluator, sample: Sample) -> None:
-    *files, data = _companions(args.output)
-    check_output(args, evaluator, sample, [*files, data])
-    is_ours = re.compile(rf"{_DATASET}|\d+-\d+\.npy").fullmatch
-    if data.is_dir() and not all(is_ours(each.name) for each in data.iterdir()):
-        raise BadInput(f"-o {args.output} would overwrite {data}: name another file")
+    check_output(args, evaluator, sample, list(map(args.output.with_suffix, (*_FILES, *_FOLDERS))))
+    is_ours = re.compile(rf"{_DATASET}|\d+-\d+\.npy|set-\d{{5}}\.npz").fullmatch
+    for folder in filter(Path.is_dir, map(args.output.with_suffix, _FOLDERS)):
+        if not all(is_ours(each.name) for each in folder.iterdir()):
+            raise BadInput(f"-o {args.output} would overwrite {folder}: name another file")
 
 
-def build_script(
-    output: Path, evaluator: Evaluator, sample: Sample, column: Column, has_tail: bool
-) -> str:
+def build_script(output: Path, evaluator: Evaluator, delivery: Delivery) -> str:
     """Empty if the toolchain's adapter can't write its calls."""
+    column = delivery.columns[0]
     write_calls = getattr(evaluator.toolchains[column.toolchain].adapter, "build_calls", None)
     if write_calls is None:
         return ""
-    post, _, data = _companions(output)
     calls = write_calls(
         model=output.name,
         inputs=output.with_suffix(".npz").name,
-        output_names=[value.name for value in onnx.load_from_string(sample.model).graph.output],
+        output_names=[
+            value.name for value in onnx.load_from_string(delivery.chip.model).graph.output
+        ],
         target=column.target,
         options=column.options,
-        dataset=f"{data.name}/{_DATASET}" if column.precision == "int8" else None,
+        dataset=f"{output.stem}.calibration/{_DATASET}" if column.precision == "int8" else None,
     )
-    return str(calls) + (_RUN_TAIL.format(post=post.name) if has_tail else "")
+    return str(calls) + (_RUN_TAIL.format(post=f"{output.stem}.post.onnx") if delivery.tail else "")
+
+
+def chain_script(output: Path, delivery: Delivery) -> str:
+    """Empty for a model that is not divided."""
+    if not delivery.division:
+        return ""
+    head, tail = [".pre"] * bool(delivery.head), [".post"] * bool(delivery.tail)
+    stems = [output.stem + part for part in (*head, "", *tail)]
+    return _RUN_CHAIN.format(
+        inputs=f"{stems[0]}.npz",
+        parts=[f"{stem}.onnx" for stem in stems],
+        chip=output.name,
+        outputs=list(delivery.division.output_names),
+    )
 
 
 def write_fixed(
-    args: argparse.Namespace,
-    evaluator: Evaluator,
-    sample: Sample,
-    column: Column,
-    tail: Sample | None = None,
-    script: str = "",
+    args: argparse.Namespace, evaluator: Evaluator, delivery: Delivery, script: str = ""
 ) -> list[Path]:
     """Returns what it wrote. What an earlier `fix` left beside the file goes."""
-    output = args.output
-    post, calls, data = _companions(output)
-    # The user's limits are on the whole model's outputs, which the chip's part doesn't have.
-    write_output(args, evaluator, sample, column, keeps_tolerances=tail is None)
+    output, chip = args.output, delivery.chip
+    beside = output.with_suffix
     try:
-        for stale in (post, calls):
+        for stale in map(beside, _FILES):
             stale.unlink(missing_ok=True)
-        shutil.rmtree(data, ignore_errors=True)
-        if tail:
-            save_model(tail, post)
+        for stale in map(beside, _FOLDERS):
+            shutil.rmtree(stale, ignore_errors=True)
+        data = _write_data(chip, output) if delivery.head or args.freeze else None
+        # The user's limits are on the whole model's outputs, which the chip's part doesn't have.
+        write_output(args, evaluator, chip, delivery.columns, delivery.tail is None, data)
+        if delivery.head:
+            save_sample(delivery.head, beside(".pre.onnx"))
+        if delivery.tail:
+            save_model(delivery.tail, beside(".post.onnx"))
         if script:
-            calls.write_text(script, encoding="utf-8")
-        if script and column.precision == "int8":
-            _write_calibration(sample, data)
+            beside(".build.py").write_text(script, encoding="utf-8")
+        if script and delivery.columns[0].precision == "int8":
+            _write_calibration(chip, beside(".calibration"))
     except OSError as error:
         raise BadInput(f"can't write beside {output}: {error.strerror}") from None
-    return [
-        output,
-        output.with_suffix(".npz"),
-        *filter(Path.exists, [settings_path(output), post, calls, data]),
-    ]
+    others = [settings_path(output), *map(beside, (*_FILES, *_FOLDERS))]
+    return [output, beside(".npz"), *filter(Path.exists, others)]
+
+
+def _write_data(sample: Sample, output: Path) -> ModelSettings:
+    """For a model with other inputs than the user's files are for."""
+
+    def saved(sets: InputSets | None, suffix: str) -> str | None:
+        if sets is None:
+            return None
+        folder = output.with_suffix(suffix)
+        folder.mkdir(parents=True)
+        for number in range(len(sets)):
+            save_arrays(sets.load(number), folder / f"set-{number:05}.npz")
+        return str(folder)
+
+    several, calibration = sample.all_input_sets, sample.given_calibration
+    if calibration and several and calibration.digest == several.digest:
+        calibration = None
+    elif calibration and len(calibration) == 1 and not several:
+        pairs = zip(calibration.load(0).values(), sample.inputs.values(), strict=True)
+        calibration = None if all(np.array_equal(*pair) for pair in pairs) else calibration
+    return ModelSettings(
+        inputs=saved(several, ".inputs"), calibration=saved(calibration, ".calibration-inputs")
+    )
 
 
 def _write_calibration(sample: Sample, folder: Path) -> None:

@@ -50,10 +50,12 @@ def write_output(
     args: argparse.Namespace,
     evaluator: Evaluator,
     sample: Sample,
-    column: Column,
+    columns: Sequence[Column],
     keeps_tolerances: bool = True,
+    data: ModelSettings | None = None,
 ) -> None:
-    """With a .toml if it takes more than the model and its .npz to get the same result again."""
+    """With a .toml if it takes more than the model and its .npz to get the same result again.
+    `data` names files that take the place of the user's own inputs and calibration."""
     path, own = args.output, read_model_settings(args.model, evaluator.options.model)
     # One set of inputs is in the .npz already.
     inputs = own.inputs if sample.all_input_sets else None
@@ -61,6 +63,8 @@ def write_output(
     if calibration and Path(calibration).suffix.lower() in (".npy", ".npz") and not own.calibration:
         calibration = None
     kept = own if inputs or calibration else ModelSettings()
+    if data is not None:
+        kept, inputs, calibration = data, data.inputs, data.calibration
     outputs = {"", *(value.name for value in onnx.load_from_string(sample.model).graph.output)}
     kept = msgspec.structs.replace(
         kept,
@@ -68,7 +72,10 @@ def write_output(
         inputs=inputs,
         calibration=calibration,
         tolerances={n: t for n, t in own.tolerances.items() if n in outputs and keeps_tolerances},
-        options={**own.options, **({column.toolchain: column.options} if column.options else {})},
+        options={
+            **own.options,
+            **{each.toolchain: each.options for each in columns if each.options},
+        },
     )
     try:
         save_sample(sample, path)

@@ -16,7 +16,7 @@ from opmatrix.cli.common import (
     tell,
 )
 from opmatrix.cli.output import check_output, write_output
-from opmatrix.cli.searching import show_progress, tell_choice
+from opmatrix.cli.searching import add_budget_option, show_progress, tell_choice
 from opmatrix.records.errors import Exit, HarnessError, Unavailable
 from opmatrix.reports.check import reduction_lines
 from opmatrix.searches.reduce.search import NotReduced, Reduction, check_keep, count_nodes, reduce
@@ -33,9 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="STATUS",
         help="the fault to follow, such as crash, fallback or fallback:Max",
     )
-    parser.add_argument(
-        "--budget", type=_seconds, metavar="SECONDS", help="then write the best model so far"
-    )
+    add_budget_option(parser)
     parser.add_argument(
         "--anonymize", action="store_true", help="replace names, metadata, weights and inputs"
     )
@@ -69,7 +67,7 @@ def main(args: argparse.Namespace) -> int:
                 emit_json([first], output=None, reason=str(error))
             return Exit.FAULT if isinstance(error, NotReduced) else Exit.NO_VERDICT
 
-    write_output(args, evaluator, reduction.sample, column)
+    write_output(args, evaluator, reduction.sample, [column])
     _tell(args, count_nodes(case.load()), reduction, matrix_flags(column, options))
     return Exit.INTERRUPTED if reduction.interrupted else Exit.OK
 
@@ -89,9 +87,3 @@ def _tell(args: argparse.Namespace, before: int, reduction: Reduction, flags: li
         command = ["opmatrix", "bundle", str(args.output), *flags, "-o", "report.zip"]
         lines.append(f"\nNext: {shlex.join(command)}")
     out.print("\n".join(lines), soft_wrap=True)
-
-
-def _seconds(text: str) -> float:
-    if not float(text) >= 0:
-        raise argparse.ArgumentTypeError("give a number of seconds, 0 or more")
-    return float(text)

@@ -1,5 +1,6 @@
 """What the commands that search share: their progress, and the choice of a column."""
 
+import argparse
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -48,3 +49,15 @@ def check_plot_path(plot: Path | None) -> None:
         raise BadInput(f"--plot {plot}: the name must end in {', '.join(PLOT_FORMATS)}")
     if plot and not plot.parent.is_dir():
         raise BadInput(f"--plot {plot}: there is no folder {plot.parent}")
+
+
+def add_budget_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--budget", type=_seconds, metavar="SECONDS", help="then write the best model so far"
+    )
+
+
+def _seconds(text: str) -> float:
+    if not float(text) >= 0:
+        raise argparse.ArgumentTypeError("give a number of seconds, 0 or more")
+    return float(text)

@@ -44,7 +44,7 @@ class Cutter:
         self._inputs = {value.name: value for value in graph.input}
         self._outputs = {value.name for value in graph.output}
         self._described = {value.name: value for value in graph.value_info}
-        self._sizes_vary = any(node.op_type in _DATA_DEPENDENT for node in graph.node)
+        self.sizes_vary = any(node.op_type in _DATA_DEPENDENT for node in graph.node)
         self._shell = shell_of(self.model)
 
     @cached_property
@@ -97,8 +97,9 @@ class Cutter:
                 kept[index] = None
         return list(kept)
 
-    def cut(self, nodes: Iterable[int]) -> Sample:
-        """A model of the feedable ones. What the rest of the model reads of them is an output."""
+    def cut(self, nodes: Iterable[int], for_any_input: bool = False) -> Sample:
+        """A model of the feedable ones. What the rest of the model reads of them is an output.
+        Sizes and axes that come from the data become constants, unless it is `for_any_input`."""
         kept = self.feedable(nodes)
         inside = set(kept)
         model = onnx.ModelProto()
@@ -111,7 +112,7 @@ class Cutter:
         inputs: dict[str, Array] = {}
         for name in dict.fromkeys(name for index in kept for name in self.wiring.reads[index]):
             if self.wiring.producer.get(name) not in inside:
-                self._supply(name, model, inputs)
+                self._supply(name, model, inputs, for_any_input)
         for index in kept:
             writes = self.wiring.writes[index]
             leaving = [
@@ -130,7 +131,9 @@ class Cutter:
             )
         return replace(self.sample, model=model.SerializeToString(), inputs=inputs, expected=None)
 
-    def _supply(self, name: str, model: onnx.ModelProto, inputs: dict[str, Array]) -> None:
+    def _supply(
+        self, name: str, model: onnx.ModelProto, inputs: dict[str, Array], for_any_input: bool
+    ) -> None:
         graph = model.graph
         if name in self._inputs:
             graph.input.append(self._inputs[name])
@@ -141,7 +144,8 @@ class Cutter:
         elif name in self.sample.inputs:
             inputs[name] = self.sample.inputs[name]
         elif name in self.wiring.producer and (value := self.values.get(name)) is not None:
-            constant = self.wiring.producer[name] in self.wiring.static or carries_shape(value)
+            is_static = self.wiring.producer[name] in self.wiring.static
+            constant = is_static or (carries_shape(value) and not for_any_input)
             if constant:
                 graph.initializer.append(numpy_helper.from_array(value, name))
             else:
@@ -153,7 +157,7 @@ class Cutter:
     def _output(self, name: str) -> onnx.ValueInfoProto:
         known = self._types.get(name, TensorType(TensorProto.UNDEFINED, None))
         if fixed_shape(known) is None and (value := self.values.get(name)) is not None:
-            shape = (None,) * value.ndim if self._sizes_vary else value.shape
+            shape = (None,) * value.ndim if self.sizes_vary else value.shape
             known = TensorType(helper.np_dtype_to_tensor_dtype(value.dtype), shape)
         if known.element == TensorProto.UNDEFINED:
             return self._untyped.get(name, onnx.ValueInfoProto(name=name))

@@ -11,6 +11,7 @@ from google.protobuf.message import DecodeError
 
 from opmatrix.graphs import bounds
 from opmatrix.graphs.external import set_weights_aside
+from opmatrix.graphs.frozen_inputs import freeze
 from opmatrix.graphs.given_inputs import archived_name
 from opmatrix.graphs.input_files import (
     InputSource,
@@ -44,10 +45,11 @@ def load_sample(
     images: ImageRules = _USUAL_IMAGES,
     tolerances: Mapping[str, float] | None = None,
     optional_names: Collection[str] = (),
+    frozen: Mapping[str, object] | None = None,
 ) -> Sample:
     """The file is only read. Where nothing needs fixing, toolchains get its very bytes, or for a
     large model the same in another order. `optional_names` of shapes and tolerances may be those of
-    another model's tensors."""
+    another model's tensors. The inputs of `frozen` become constants."""
     content, model = _parse(path)
     if inputs is None and path.with_suffix(".npz").is_file():
         inputs = path.with_suffix(".npz")
@@ -60,13 +62,22 @@ def load_sample(
         own = {value.name for value in (*model.graph.input, *model.graph.output)}
         shapes = {n: s for n, s in (shapes or {}).items() if n in own or n not in optional_names}
         _check_tolerances(model.graph, set(tolerances or ()) - set(optional_names))
+        if frozen:
+            freeze(model, frozen, shapes)
+            content, shapes = b"", {name: s for name, s in shapes.items() if name not in frozen}
         changed, weights = set_weights_aside(model, path)
         if changed:  # Parsed anew, as protobuf frees nothing of a message that is still alive.
             model = onnx.load_from_string(content := model.SerializeToString())
         sources = [find_sources(each) if each else None for each in (inputs, calibration)]
-        given = stored_arrays(first[0], model) if (first := sources[0] or sources[1]) else {}
+        given = (
+            stored_arrays(first[0], model, frozen or ())
+            if (first := sources[0] or sources[1])
+            else {}
+        )
         notices = fix_shapes(model, shapes, {name: array.shape for name, array in given.items()})
-        sets, calibration_sets = (each and input_sets(each, model, images) for each in sources)
+        sets, calibration_sets = (
+            each and input_sets(each, model, images, frozen or ()) for each in sources
+        )
         # Real data says more than noise does, and the user has given no other.
         sets = sets or (calibration_sets and calibration_sets.some([0]))
         sample = Sample(

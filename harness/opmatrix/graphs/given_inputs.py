@@ -3,7 +3,7 @@
 import re
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
@@ -23,7 +23,9 @@ def archived_name(name: str) -> str:
     return quote(name, safe="") if ".." in re.split(r"[/\\]", name) or "\0" in name else name
 
 
-def read_arrays(path: Path, names: Sequence[str]) -> dict[str, Array]:
+def read_arrays(
+    path: Path, names: Sequence[str], ignored: Collection[str] = ()
+) -> dict[str, Array]:
     """The arrays of a .npz by input name, or of a .npy for a model with one input."""
     try:
         refuse_lfs_pointer(path, str(path))
@@ -43,7 +45,9 @@ def read_arrays(path: Path, names: Sequence[str]) -> dict[str, Array]:
     if list(arrays) == ["arr_0"] and len(names) == 1:
         return {names[0]: arrays["arr_0"]}
     own_names = {archived_name(name): name for name in names}
-    arrays = {own_names.get(name, name): array for name, array in arrays.items()}
+    arrays = {
+        own_names.get(name, name): array for name, array in arrays.items() if name not in ignored
+    }
     if arrays.keys() != set(names):
         held, wanted = (", ".join(map(repr, each)) or "none" for each in (arrays, names))
         raise BadInput(f"{path} holds {held}, but the model's inputs are {wanted}")

@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -89,10 +89,14 @@ def _listed_sources(listing: Path) -> list[InputSource]:
     return sources
 
 
-def stored_arrays(source: InputSource, model: onnx.ModelProto) -> dict[str, Array]:
+def stored_arrays(
+    source: InputSource, model: onnx.ModelProto, ignored: Collection[str] = ()
+) -> dict[str, Array]:
     """Those of the set that are no images, as they are stored."""
     if len(source.paths) == 1 and not is_image(source.paths[0]):
-        return read_arrays(source.paths[0], [value.name for value in fed_inputs(model.graph)])
+        return read_arrays(
+            source.paths[0], [value.name for value in fed_inputs(model.graph)], ignored
+        )
     pairs = _by_input(source, model).items()
     return {name: read_arrays(path, [name])[name] for name, path in pairs if not is_image(path)}
 
@@ -108,9 +112,11 @@ def _by_input(source: InputSource, model: onnx.ModelProto) -> dict[str, Path]:
     return dict(zip(names, source.paths, strict=True))
 
 
-def read_set(source: InputSource, model: onnx.ModelProto, rules: ImageRules) -> dict[str, Array]:
+def read_set(
+    source: InputSource, model: onnx.ModelProto, rules: ImageRules, ignored: Collection[str] = ()
+) -> dict[str, Array]:
     """The shapes of the model's inputs must be fixed."""
-    arrays = stored_arrays(source, model)
+    arrays = stored_arrays(source, model, ignored)
     for value in (each for each in fed_inputs(model.graph) if each.name not in arrays):
         from opmatrix.graphs.images import read_image
 
@@ -123,14 +129,17 @@ def read_set(source: InputSource, model: onnx.ModelProto, rules: ImageRules) -> 
 
 
 def input_sets(
-    sources: Sequence[InputSource], model: onnx.ModelProto, rules: ImageRules
+    sources: Sequence[InputSource],
+    model: onnx.ModelProto,
+    rules: ImageRules,
+    ignored: Collection[str] = (),
 ) -> InputSets:
     """Each is read once now, so that a broken file is named before any time is spent on it."""
     inputs_only = onnx.ModelProto(graph=onnx.GraphProto(input=fed_inputs(model.graph)))
 
     @lru_cache(maxsize=1)
     def load(number: int) -> dict[str, Array]:
-        return read_set(sources[number], inputs_only, rules)
+        return read_set(sources[number], inputs_only, rules, ignored)
 
     whole, is_finite = hashlib.sha256(), True
     for number in reversed(range(len(sources))):

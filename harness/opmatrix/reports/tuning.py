@@ -31,6 +31,8 @@ def _lines(tuning: Tuning, written: Sequence[Path]) -> Iterator[str]:
     yield ""
     if tuning.interrupted:
         yield "Interrupted: this is the best so far."
+    elif tuning.is_out_of_time:
+        yield "The budget is spent: this is the best so far."
     if best is None or tuning.confirmed is None:
         reason = "nothing did better" if tuning.tried else "no remedy applies"
         yield f"Nothing was written: {reason}."
@@ -75,7 +77,7 @@ def _changes(plan: BuildPlan, is_brief: bool) -> Iterator[str]:
         yield f"{label} undone, so that each of its inputs has its own scale"
     if division := plan.division:
         share = f", with {division.work_share:.1%} of the multiplications" * (not is_brief)
-        yield f"a tail of {named(division.labels)} on the host{share}"
+        yield f"a tail of {named(division.tail_labels)} on the host{share}"
     if plan.precise_nodes:
         yield f"{named(plan.precise_nodes)} in higher precision"
 
@@ -103,7 +105,7 @@ def tuning_json(tuning: Tuning, written: Sequence[Path]) -> dict[str, Any]:
         return {
             "options": plan.options,
             "unjoined": plan.unjoined,
-            "host_nodes": plan.division.labels if plan.division else (),
+            "host_nodes": plan.division.tail_labels if plan.division else (),
             "precise_nodes": plan.precise_nodes,
             "status": build.result.status,
             "costs": build.result.costs,

@@ -21,7 +21,7 @@ class PoolingWindow:
     def window(self) -> list[int]:
         return list(self.attributes["kernel_shape"])
 
-    def along(self, g: Patch, x: Value | None, axes: Sequence[int | None]) -> Value:
+    def along(self, g: Patch, x: Value, axes: Sequence[int | None]) -> Value:
         """Pool `x` as the node pools these spatial axes. None leaves an axis of `x` as it is.
 
         Both a maximum and a mean over a box can be taken an axis at a time, with any padding.

@@ -9,7 +9,7 @@ import onnx
 from opmatrix.engine.evaluator import Evaluator
 from opmatrix.engine.judge.expectations import Criteria
 from opmatrix.engine.judge.outputs import compare
-from opmatrix.graphs.host_tail import Division
+from opmatrix.graphs.division import Division
 from opmatrix.records.case import Array, Case, Cell, InputSets, Sample, form_of
 from opmatrix.records.column import Column
 from opmatrix.records.result import Result
@@ -81,6 +81,7 @@ class Builder:
         # Builds of one model get the very same sample, so that they share its reference runs.
         self._last_chip: tuple[Sample | None, Sample] = None, sample
         self._original = self.trials.references(replace(sample, inputs=dict(sample.inputs)))
+        # `on_inputs` keeps only small sets, and every build is judged on these again.
         self._references = [self._original.on_inputs(self.sets.load(n)) for n in everything[:16]]
 
     def build(self, plan: BuildPlan) -> Build:
@@ -110,7 +111,7 @@ class Builder:
         inputs = self.sets.load(number)
         is_kept = number < len(self._references)
         references = self._references[number] if is_kept else self._original.on_inputs(inputs)
-        if plan.division:
+        if plan.division and plan.division.tail:
             tensors |= self._after_tail(plan.division.tail, {**inputs, **tensors})
         outputs = [tensors.get(name) for name in references.output_names]
         limits = self._case.load().tolerances

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 from opmatrix.catalog.vendor_options import with_options
 from opmatrix.engine.evaluator import Evaluator
-from opmatrix.executors.environments import Progress
 from opmatrix.graphs.cut import Cutter
-from opmatrix.graphs.host_tail import Division, after, divide, light_tail
+from opmatrix.graphs.division import Division, after, divide, light_tail
 from opmatrix.records.case import Case
 from opmatrix.records.column import Column
 from opmatrix.records.result import Result
+from opmatrix.searches.fix.budget import Budget, BudgetSpent
 from opmatrix.searches.fix.builds import Build, Builder, BuildPlan, is_right
 from opmatrix.searches.fix.checks import EquivalenceCheck
 from opmatrix.searches.shared.layers import Layer, NoLayers, measure_layers
@@ -42,6 +42,7 @@ class Tuning:
     # A tail on the host is possible, and was not allowed.
     split_may_help: bool
     interrupted: bool
+    is_out_of_time: bool
 
 
 def tune(
@@ -50,18 +51,18 @@ def tune(
     column: Column,
     result: Result,
     split: bool,
-    progress: Progress,
+    budget: Budget,
 ) -> Tuning:
     """`result` is a mismatch whose cause is the precision."""
-    return _PrecisionSearch(evaluator, case, column, result, progress).run(split)
+    return _PrecisionSearch(evaluator, case, column, result, budget).run(split)
 
 
 class _PrecisionSearch:
     def __init__(
-        self, evaluator: Evaluator, case: Case, column: Column, result: Result, progress: Progress
+        self, evaluator: Evaluator, case: Case, column: Column, result: Result, budget: Budget
     ) -> None:
         self._evaluator, self._column, self._result = evaluator, column, result
-        self._progress = progress
+        self._budget, self._progress = budget, budget.go_on
         self._toolchain = evaluator.toolchains[column.toolchain]
         self._builder = Builder(evaluator, case, column)
         self._worst_case = on_worst_input(case, result)
@@ -69,7 +70,7 @@ class _PrecisionSearch:
         self._choosing: Sequence[int] = self._builder.choosing
         self._tried: list[Build] = []
         self._losses: dict[bytes, tuple[Loss | None, Cutter]] = {}
-        progress("building the model as it is")
+        budget.tell("building the model as it is")
         self._original = self._best = self._builder.build(BuildPlan(self._worst_case.load()))
         if not self._choosing or is_right(self._original, self._choosing):
             self._choosing = self._all  # These alone don't show the loss.
@@ -81,15 +82,17 @@ class _PrecisionSearch:
             *[self._try_tails] * split,
             self._try_precise,
         ]
-        interrupted = False
+        interrupted = is_out_of_time = False
         try:
             for step in steps:
                 if not self._is_done():
                     step()
         except KeyboardInterrupt:
             interrupted = True
+        except BudgetSpent:
+            is_out_of_time = True
         best = None if self._best is self._original else self._best
-        self._progress("checking the result in a new worker")
+        self._budget.tell("checking the result in a new worker")
         confirmed = self._builder.confirm(best) if best else None
         is_reached = self._is_done() and bool(best)
         is_dearer = not is_reached or bool(self._best.plan.precise_nodes)
@@ -103,6 +106,7 @@ class _PrecisionSearch:
             tuple(self._builder.reporting),
             split_may_help=not (split or interrupted) and is_dearer and any(self._divisions()),
             interrupted=interrupted,
+            is_out_of_time=is_out_of_time,
         )
 
     def _is_done(self) -> bool:

@@ -1,217 +1,264 @@
-"""Rewrites the nodes that a toolchain fails on, and keeps only what is shown to help.
+"""Changes a model until the toolchains take it, and keeps only what is shown to help.
 
-A variant is first judged on its place cut out of the model, so that one fault can't hide the
-cure of another. It is kept if the whole model then has the same outputs and has advanced.
+Each change was first proved on its place alone, so that one fault can't hide the cure of another.
+It is kept if the whole model then has the same outputs and has advanced.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 
 import onnx
 
 from opmatrix.engine.evaluator import Evaluator
-from opmatrix.executors.environments import Progress
-from opmatrix.graphs import rewrites
 from opmatrix.graphs.cut import Cutter
-from opmatrix.graphs.nodes import node_label, tensor_types, type_of
-from opmatrix.graphs.rewrites.contract import Site, Variant
-from opmatrix.graphs.rewrites.patch import DoesNotApply
+from opmatrix.graphs.nodes import node_label, type_of
+from opmatrix.graphs.rewrites.patch import MARK, DoesNotApply
+from opmatrix.graphs.rewrites.tidying.constants import TIDYING
 from opmatrix.records.case import Case, Sample
 from opmatrix.records.column import Column
 from opmatrix.records.result import Result, Status
-from opmatrix.searches.fix.checks import EquivalenceCheck, is_better, works
+from opmatrix.searches.fix.budget import Budget, BudgetSpent
+from opmatrix.searches.fix.checks import EquivalenceCheck, is_better, is_no_worse, works
+from opmatrix.searches.fix.places import Edit, rewritten
+from opmatrix.searches.fix.plans import Experience, Plan, Planner
+from opmatrix.searches.fix.repairs import (
+    Attempt,
+    HostSeeds,
+    ModelChange,
+    Repair,
+    Revision,
+    by_own_node,
+)
+from opmatrix.searches.fix.split import divided, more_seeds
 from opmatrix.searches.shared.locate import Culprit, locate
 from opmatrix.searches.shared.trials import Trials
 
-
-@dataclass(frozen=True)
-class ModelChange:
-    # The node's label and operator. None for a change to the whole model.
-    node: str | None
-    operator: str | None
-    rewrite: str
-
-
-@dataclass(frozen=True)
-class Attempt:
-    """A change that was not kept: what the toolchain did with it, or why it never got there."""
-
-    change: ModelChange
-    outcome: Result | str
-    # The labels of the nodes that it was tried on, cut out of the model. Empty for all of it.
-    part: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Revision:
-    """The model after some changes, and where it still goes wrong."""
-
-    sample: Sample
-    result: Result
-    culprits: Sequence[Culprit]
-    changes: tuple[ModelChange, ...] = ()
-
-
-@dataclass
-class Repair:
-    original: Revision
-    # None unless a version means the same as the original and does better.
-    fixed: Revision | None = None
-    attempts: list[Attempt] = field(default_factory=list)
-    # How many sets of inputs the two were compared on, and the largest difference.
-    input_sets: int = 0
-    error: float = 0
-    # The inputs that are open in the user's file, and the shape that each has been given.
-    pinned: dict[str, tuple[int, ...]] = field(default_factory=dict)
-    # Why nothing could be tried.
-    obstacle: str = ""
-
-
-@dataclass(frozen=True)
-class _Offer:
-    variant: Variant
-    change: ModelChange
-    # The same for the same change in a later round.
-    key: tuple[object, ...]
+# Beside a build this long, a new worker costs less than building the model again at the end.
+_SLOW_SECONDS = 3
+_TIDY = Plan((Edit(TIDYING, ModelChange(None, None, TIDYING.text)),))
 
 
 def fix(
     evaluator: Evaluator,
     case: Case,
-    column: Column,
-    result: Result,
-    progress: Progress = lambda text: None,
+    results: Sequence[Result],
+    budget: Budget | None = None,
+    split: bool = False,
+    given: Sequence[ModelChange] = (),
 ) -> Repair:
-    """`result` is that of `case` on `column`."""
-    if not result.status.is_fault:
-        obstacle = "it shows no fault" if result.status.is_verdict else "there is no verdict"
-        return Repair(Revision(case.load(), result, ()), obstacle=obstacle)
-    return _RewriteSearch(evaluator, case, column, progress).run(result)
+    """`results` are those of `case` on each column that the model must suit. `given` are the
+    changes that the user asked for, which `case` has already."""
+    first = Revision(case.load(), tuple(results), ((),) * len(results), tuple(given))
+    if not any(each.status.is_fault for each in results):
+        obstacle = "it shows no fault" if results[0].status.is_verdict else "there is no verdict"
+        return Repair(
+            first,
+            first if given and works(first.result) else None,
+            pinned=_pinned(case),
+            obstacle=obstacle,
+        )
+    return _RewriteSearch(evaluator, case, first, budget or Budget()).run(split)
 
 
 class _RewriteSearch:
-    def __init__(
-        self, evaluator: Evaluator, case: Case, column: Column, progress: Progress
-    ) -> None:
-        self._evaluator, self._case, self._column = evaluator, case, column
-        self._progress = progress
-        self._trials = Trials(evaluator, case, column)
+    def __init__(self, evaluator: Evaluator, case: Case, first: Revision, budget: Budget) -> None:
+        self._evaluator, self._case, self._budget = evaluator, case, budget
+        self._trials = Trials(evaluator, case, first.result.column)
         self._equivalence = EquivalenceCheck(case.load(), self._trials, more_inputs=2)
-        self._attempts: list[Attempt] = []
-        self._used: set[tuple[object, ...]] = set()
+        self._experience = Experience()
+        self._planner: Planner | None = None
+        self._position = 0
+        self._current = first
+        self._repair = Repair(
+            self._current,
+            attempts=self._experience.attempts,
+            input_sets=self._equivalence.input_sets,
+        )
+        # The revisions that would be worth writing, the best last.
+        self._worthy: list[Revision] = []
+        self._fresh_results: list[tuple[Result, ...]] = []
 
-    def run(self, result: Result) -> Repair:
-        current = self._version(self._case.load(), result)
-        repair = Repair(current, attempts=self._attempts, input_sets=self._equivalence.input_sets)
-        if repair.input_sets < 2:
-            repair.obstacle = (
-                "the reference can't run the model on several inputs, "
-                "so no rewrite could be shown to keep its meaning"
-            )
-            return repair
-        while current.result.status.is_fault and (offers := self._plan(current)):
-            # Together if they can be, since each try of the whole model may take long.
-            groups = [offers, *([offer] for offer in offers if len(offers) > 1)]
-            advances = (self._advance(current, group) for group in groups)
-            current = next(filter(None, advances), current)
-            if current.changes and _is_worth_writing(result, current):
-                repair.fixed = current
-        if repair.fixed:
-            repair.error = self._equivalence.difference(repair.fixed.sample).error
-            repair.pinned = _pinned(self._case)
-        elif current.changes:
-            self._attempts += [Attempt(change, current.result) for change in current.changes]
+    def run(self, split: bool) -> Repair:
+        repair = self._repair
+        try:
+            self._current = repair.original = self._located(self._current)
+            if repair.input_sets < 2:
+                repair.obstacle = (
+                    "the reference can't run the model on several inputs, "
+                    "so no rewrite could be shown to keep its meaning"
+                )
+                return repair
+            while self._rewrite() or (split and self._move_to_host()):
+                pass
+            repair.split_may_help = not split and self._host_plan() is not None
+        except KeyboardInterrupt:
+            repair.interrupted = True
+        except BudgetSpent:
+            repair.is_out_of_time = True
+            if self._planner and self._planner.found:
+                self._advance(self._planner.found)
+        self._conclude()
         return repair
 
-    def _version(self, sample: Sample, result: Result) -> Revision:
-        case = self._case.with_sample(sample)
-        culprits = locate(self._evaluator, case, self._column, result, self._progress)
-        return Revision(sample, result, culprits)
-
-    def _plan(self, current: Revision) -> list[_Offer]:
-        """The best variant for each place, or else one change to the whole model."""
-        model = onnx.load_model_from_string(current.sample.model)
-        try:
-            types = tensor_types(model)
-        except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
-            types = {}
-        sites = [Site(model, node, types, current.sample.weights) for node in model.graph.node]
-        cutter = Cutter(current.sample, self._trials.reference)
-        everything = tuple(range(len(sites)))
-        # Until the model works, one node fewer on the CPU is no progress that can be seen.
-        pressing = [c.nodes for c in current.culprits if works(c.result) == works(current.result)]
-        for whole_model in (False, True):
-            chosen = []
-            # With no node to blame, as when the opset is refused, any node can speak for all.
-            places = pressing or [everything] * whole_model
-            for place in places:
-                offers = list(self._offers([sites[index] for index in place], whole_model))
-                if offers and (best := self._choose(offers, cutter, place, current)):
-                    chosen.append(best)
-                    if whole_model:
-                        break
-            if chosen:
-                return chosen
-        return []
-
-    def _offers(self, sites: list[Site], whole_model: bool) -> Iterator[_Offer]:
-        # An opset is tried once for each kind of place, of which a model may have hundreds.
-        kind = frozenset(site.operator for site in sites)
-        seen = set()
-        for site in sites:
-            for variant in rewrites.variants(site):
-                key = (variant.text, kind if whole_model else tuple(site.node.output))
-                if (variant.node is None) == whole_model and not (key in seen or key in self._used):
-                    seen.add(key)
-                    operator = None if whole_model else site.operator
-                    yield _Offer(variant, ModelChange(variant.node, operator, variant.text), key)
-
-    def _choose(
-        self, offers: list[_Offer], cutter: Cutter, place: Sequence[int], current: Revision
-    ) -> _Offer | None:
-        """The first that clears the part, or else the one that does best on it."""
-        part, labels = cutter.cut(place), tuple(cutter.labels[index] for index in place)
-        result = self._trials.evaluate(part)
-        if not result.status.is_fault or len(place) == len(cutter.labels):
-            # The fault needs the nodes around it, or there are none.
-            part, labels, result = current.sample, (), current.result
-        # The model's outputs may barely depend on this part, so it is compared as well.
-        equivalence = EquivalenceCheck(part, self._trials)
-        best = None
-        for offer in offers:
-            self._progress(f"trying {offer.change.node or 'the model'} as {offer.change.rewrite}")
-            changed = _rewritten(part, [offer], equivalence)
-            outcome = changed if isinstance(changed, str) else self._trials.evaluate(changed)
-            if isinstance(outcome, str) or not is_better(outcome, result):
-                self._reject(offer, outcome, labels)
-                continue
-            best, result = offer, outcome
-            if not result.status.is_fault:
-                break
-        return best
-
-    def _advance(self, current: Revision, offers: list[_Offer]) -> Revision | None:
-        self._progress(f"trying the whole model with {len(current.changes) + len(offers)} changed")
-        changed = _rewritten(current.sample, offers, self._equivalence)
-        outcome: Result | str
-        if isinstance(changed, str):
-            outcome = changed
+    def _conclude(self) -> None:
+        repair = self._repair
+        repair.fixed = next(filter(None, map(self._confirmed, reversed(self._worthy))), None)
+        if fixed := repair.fixed:
+            repair.error = self._equivalence.difference(*_parts(fixed)).error
+            repair.pinned = _pinned(self._case)
         else:
-            # In a new worker, so that no cached or lucky pass decides what the user gets.
-            outcome = self._trials.evaluate(changed, fresh=True)
-            if is_better(outcome, current.result) or not works(current.result):
-                version = self._version(changed, outcome)
-                if is_better(outcome, current.result) or _fails_elsewhere(version, current):
-                    self._used.update(offer.key for offer in offers)
-                    changes = (*current.changes, *(offer.change for offer in offers))
-                    return replace(version, changes=changes)
-        if len(offers) == 1:
-            self._reject(offers[0], outcome)
+            repair.attempts += [
+                Attempt(each, self._current.result)
+                for each in by_own_node(self._current.changes[len(repair.original.changes) :])
+            ]
+
+    def _confirmed(self, revision: Revision) -> Revision | None:
+        """In a new worker, so that no cached or lucky pass decides what the user gets."""
+        results = revision.results
+        if results not in self._fresh_results:
+            self._budget.tell("checking the result in a new worker")
+            results = self._evaluate(revision.for_chip, [each.column for each in results], True)
+        if all(map(is_no_worse, results, revision.results)):
+            return replace(revision, results=results, changes=by_own_node(revision.changes))
+        self._repair.obstacle = "what helped once did not help again in a new worker"
         return None
 
-    def _reject(self, offer: _Offer, outcome: Result | str, part: tuple[str, ...] = ()) -> None:
-        self._used.add(offer.key)
-        self._attempts.append(Attempt(offer.change, outcome, part))
+    def _faulty_columns(self) -> list[int]:
+        return [n for n in self._current.worst_first if self._current.results[n].status.is_fault]
+
+    def _plan_for(self, position: int) -> Planner:
+        self._position = position
+        self._planner = Planner(
+            self._evaluator, self._case, self._current, position, self._budget, self._experience
+        )
+        return self._planner
+
+    def _rewrite(self) -> bool:
+        for position in self._faulty_columns():
+            planner = self._plan_for(position)
+            if planner.is_untidy and self._experience.is_new("tidy") and self._advance([_TIDY]):
+                return True
+            for plans in planner.rounds():
+                if plans and self._advance_by_halves(plans):
+                    return True
+        return False
+
+    def _advance_by_halves(self, plans: Sequence[Plan]) -> bool:
+        """Together if they can be, since each try of the whole model may take long."""
+        if self._advance(plans):
+            return True
+        if len(plans) == 1:
+            return False
+        self._budget.go_on("trying the changes apart")
+        halves = plans[: len(plans) // 2], plans[len(plans) // 2 :]
+        return any(list(map(self._advance_by_halves, halves)))
+
+    def _host_plan(self) -> Plan | None:
+        current = self._current
+        for position in self._faulty_columns():
+            planner = self._plan_for(position)
+            places = [
+                [planner.cutter.wiring.writes[index][0] for index in each]
+                for each in planner.places
+            ]
+            cutter = Cutter(current.sample, self._trials.reference)
+            seeds = more_seeds(cutter, current.seeds, places, not works(current.results[position]))
+            if seeds and self._experience.is_new(seeds):
+                return Plan(seeds=seeds)
+        return None
+
+    def _move_to_host(self) -> bool:
+        while plan := self._host_plan():
+            self._budget.go_on("trying a head or a tail on the host")
+            if self._advance([plan]):
+                return True
+        return False
+
+    def _advance(self, plans: Sequence[Plan]) -> bool:
+        current, changes = self._current, [change for plan in plans for change in plan.changes]
+        self._budget.tell(
+            f"trying the whole model with {len(current.changes) + len(changes)} changed"
+        )
+        outcome: Result | str
+        try:
+            new = self._tried(plans, changes)
+        except DoesNotApply as error:
+            outcome = str(error)
+        else:
+            outcome = new.results[self._position]
+            if kept := self._if_advanced(new, plans[0]):
+                self._current = kept
+                self._worthy += [kept] * _is_worth_writing(self._repair.original, kept)
+                return True
+        if len(plans) == 1:
+            told = by_own_node(changes) or [ModelChange(None, None, "a head or a tail on the host")]
+            self._repair.attempts += [Attempt(change, outcome) for change in told]
+        return False
+
+    def _tried(self, plans: Sequence[Plan], changes: Sequence[ModelChange]) -> Revision:
+        current, plan = self._current, plans[0]
+        sample = rewritten(current.sample, [edit for each in plans for edit in each.edits])
+        seeds = plan.seeds or current.seeds
+        division = None if seeds == HostSeeds() else divided(sample, seeds, self._trials)
+        if division is None and seeds != HostSeeds():
+            raise DoesNotApply("the model can't be divided there")
+        new = Revision(sample, (), (), (*current.changes, *changes), seeds, division)
+        if problem := self._equivalence.difference(*_parts(new)).problem:
+            raise DoesNotApply(problem)
+        toolchain = current.results[self._position].toolchain
+        columns = [
+            each.column.with_options({**each.options, **plan.options})
+            if each.toolchain == toolchain and not each.simulated
+            else each.column
+            for each in current.results
+        ]
+        is_slow = max(each.seconds for each in current.results) > _SLOW_SECONDS
+        return replace(new, results=self._evaluate(new.for_chip, columns, is_slow))
+
+    def _evaluate(
+        self, sample: Sample, columns: Sequence[Column], fresh: bool
+    ) -> tuple[Result, ...]:
+        def evaluate(column: Column) -> Result:
+            return Trials(self._evaluator, self._case, column).evaluate(sample, fresh)
+
+        results = tuple(self._evaluator.in_parallel(evaluate, columns))
+        self._fresh_results += [results] * fresh
+        return results
+
+    def _if_advanced(self, new: Revision, plan: Plan) -> Revision | None:
+        old, position = self._current, self._position
+        after, before = new.results[position], old.results[position]
+        pairs = (
+            pair
+            for n, pair in enumerate(zip(new.results, old.results, strict=True))
+            if n != position
+        )
+        if not all(is_no_worse(*pair, may_leave_more=not works(before)) for pair in pairs):
+            return None
+        # Tidying and dividing prepare the way, and are written only along with some progress.
+        is_neutral = plan is _TIDY or (plan.seeds is not None and not works(before))
+        if is_better(after, before) or (is_neutral and is_no_worse(after, before)):
+            return self._located(new)
+        if works(before) or not after.status.is_verdict:
+            return None
+        new = self._located(new)
+        return new if _fails_elsewhere(new.culprits[position], old, position) else None
+
+    def _located(self, revision: Revision) -> Revision:
+        case = self._case.with_sample(revision.for_chip)
+        culprits: list[Sequence[Culprit]] = [()] * len(revision.results)
+        # The revision may be the best so far, so it is kept even if its places stay unknown.
+        with suppress(BudgetSpent):
+            for position, result in enumerate(revision.results):
+                culprits[position] = locate(
+                    self._evaluator, case, result.column, result, self._budget.go_on
+                )
+        return replace(revision, culprits=tuple(culprits))
+
+
+def _parts(revision: Revision) -> list[Sample]:
+    return revision.division.parts if revision.division else [revision.sample]
 
 
 def _pinned(case: Case) -> dict[str, tuple[int, ...]]:
@@ -222,30 +269,24 @@ def _pinned(case: Case) -> dict[str, tuple[int, ...]]:
     return {name: x.shape for name, x in case.load().inputs.items() if declared[name] != x.shape}
 
 
-def _rewritten(sample: Sample, offers: list[_Offer], equivalence: EquivalenceCheck) -> Sample | str:
-    """The changed sample, or why there is none that means the same."""
-    model = onnx.load_model_from_string(sample.model)
-    try:
-        for offer in offers:
-            model = offer.variant.apply(model)
-    except DoesNotApply as error:
-        return str(error)
-    changed = replace(sample, model=model.SerializeToString())
-    difference = equivalence.difference(changed)
-    return difference.problem or changed
-
-
-def _fails_elsewhere(version: Revision, previous: Revision) -> bool:
-    """Whether all that stops the model now is at nodes that the last changes didn't bring."""
-    graph = onnx.load_model_from_string(version.sample.model).graph
+def _fails_elsewhere(culprits: Sequence[Culprit], previous: Revision, position: int) -> bool:
+    """Whether some place is gone, and all that stops the model now is at nodes that the last
+    changes didn't bring."""
     old = set(map(node_label, onnx.load_model_from_string(previous.sample.model).graph.node))
-    blamed = [i for each in version.culprits if not works(each.result) for i in each.nodes]
-    return bool(blamed) and all(node_label(graph.node[index]) in old for index in blamed)
+    now, then = (
+        {(each.labels, each.result.signature) for each in some if not works(each.result)}
+        for some in (culprits, previous.culprits[position])
+    )
+    is_old = all(label in old or MARK not in label for labels, _ in now for label in labels)
+    return bool(now) and is_old and not (then and then <= now)
 
 
-def _is_worth_writing(original: Result, version: Revision) -> bool:
+def _is_worth_writing(original: Revision, new: Revision) -> bool:
     """A model that still fails is progress only if it fails aloud, at nodes left as they were."""
-    if is_better(version.result, original):
+    pairs = list(zip(new.results, original.results, strict=True))
+    if not all(is_no_worse(*pair, may_leave_more=not works(original.result)) for pair in pairs):
+        return False
+    if any(is_better(*pair) for pair in pairs):
         return True
-    is_silent = Status.MISMATCH in (original.status, version.result.status)
-    return not is_silent and all(change.node is not None for change in version.changes)
+    is_silent = any(each.status is Status.MISMATCH for pair in pairs for each in pair)
+    return not (is_silent or new.division) and any(change.node for change in new.changes)

@@ -20,7 +20,7 @@ def variants(site: Site) -> Iterator[Variant]:
     ends = [start + size for start, size in zip(starts, result[2:], strict=True)]
 
     def build(g: Patch) -> Any:
-        whole = g.ConvTranspose(g.operand(0), g.operand(1), g.operand(2), **given)
+        whole = g.ConvTranspose(g.operand(0), g.operand(1), g.optional(2), **given)
         return g.Slice(whole, starts=starts, ends=ends, axes=list(range(2, len(result))))
 
     yield site.replaced("a ConvTranspose with no pads, and a Slice", build)

@@ -1,4 +1,4 @@
-"""An elementwise operator of rank 5 or more, reshaped to rank 4 and back."""
+"""An elementwise operator of another rank, reshaped to rank 4 and back."""
 
 import itertools
 import math
@@ -9,23 +9,15 @@ from typing import Any
 import numpy as np
 
 from opmatrix.graphs.rewrites.contract import Site, Variant, spell
-from opmatrix.graphs.rewrites.patch import Patch
-
-Shape = tuple[int, ...]
+from opmatrix.graphs.rewrites.patch import Patch, Shape
+from opmatrix.graphs.rewrites.pointwise import ELEMENTWISE
 
 MOST_VARIANTS = 4
-ELEMENTWISE = frozenset(
-    {"Add", "Sub", "Mul", "Div", "Pow", "Mod", "Max", "Min", "Sum", "Mean", "PRelu", "Where"}
-    | {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "And", "Or", "Xor", "Not"}
-    | {"Abs", "Neg", "Sign", "Floor", "Ceil", "Round", "Reciprocal", "Sqrt", "Exp", "Log", "Erf"}
-    | {"Sin", "Cos", "Tan", "Tanh", "Sigmoid", "HardSigmoid", "HardSwish", "Softplus", "Softsign"}
-    | {"Relu", "LeakyRelu", "Elu", "Selu", "Celu", "Gelu", "Mish", "Clip", "Cast"}
-)
 
 
 def variants(site: Site) -> Iterator[Variant]:
     result = site.shape(site.node.output[0])
-    if site.operator not in ELEMENTWISE or result is None or len(result) <= 4:
+    if site.operator not in ELEMENTWISE or result is None or len(result) == 4:
         return
     # Scalars, and inputs left out, fit any shape as they are.
     shapes = {}
@@ -38,7 +30,7 @@ def variants(site: Site) -> Iterator[Variant]:
     constants = {position: site.constant(site.input(position)) for position in shapes}
 
     def build(groups: list[slice], g: Patch) -> Any:
-        operands = [g.operand(position) for position in range(len(site.node.input))]
+        operands = g.operands()
         for position, shape in shapes.items():
             spread = _spread(shape, result, groups)
             if (constant := constants[position]) is None:
@@ -46,17 +38,24 @@ def variants(site: Site) -> Iterator[Variant]:
             else:
                 filled = np.broadcast_to(constant, spread)
                 operands[position] = g.const(filled.reshape(_merged(spread, groups)))
-        return g.Reshape(getattr(g, site.operator)(*operands, **site.attributes), result)
+        return g.reshaped(g[site.operator](*operands, **site.attributes), result)
 
     def growth(groups: list[slice]) -> float:
         """The elements added to constants. Other inputs can't grow."""
         added = {p: math.prod(_spread(s, result, groups)) - math.prod(s) for p, s in shapes.items()}
         return sum(math.inf if n and constants[p] is None else n for p, n in added.items())
 
+    # Below rank 4 some groups hold no axis, and the batch is the first to be left empty.
+    all_cuts = (
+        itertools.combinations(range(1, len(result)), 3)
+        if len(result) > 4
+        else (itertools.combinations_with_replacement(range(len(result) + 1), 3))
+    )
     groupings = [
-        [slice(*ends) for ends in itertools.pairwise((0, *cuts, len(result)))]
-        for cuts in itertools.combinations(range(1, len(result)), 3)
+        [slice(*ends) for ends in itertools.pairwise((0, *cuts, len(result)))] for cuts in all_cuts
     ]
+    if len(result) < 4:
+        groupings = [each for each in groupings if all(g.stop - g.start < 2 for g in each)]
     usable: dict[Shape, list[slice]] = {}
     for groups in sorted(groupings, key=growth):
         if growth(groups) < math.inf:

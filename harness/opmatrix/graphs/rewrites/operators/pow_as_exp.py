@@ -15,9 +15,7 @@ def variants(site: Site) -> Iterator[Variant]:
         return
 
     def build(g: Patch) -> Any:
-        exponent = g.operand(1)
-        if exponent is not None and exponent.dtype != base.dtype:
-            exponent = g.Cast(exponent, to=site.types[site.input(0)].element)
+        exponent = g.cast(g.operand(1), base.dtype)
         return g.Exp(g.Mul(exponent, g.const(np.log(base.astype(np.float64)), base.dtype)))
 
     yield site.replaced("Exp of the exponent times the logarithm of the base", build)

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from onnx import helper
 
 from opmatrix.graphs.rewrites.contract import Site, Variant
 from opmatrix.graphs.rewrites.patch import Patch
@@ -19,10 +18,10 @@ def variants(site: Site) -> Iterator[Variant]:
     if weights is None:
         return
     directions, gate_rows, _ = weights
-    dtype = helper.tensor_dtype_to_np_dtype(site.types[site.input(1)].element)
+    dtype = site.dtype(site.input(1))
 
     def build(g: Patch) -> Any:
-        operands = [g.operand(i) for i in range(max(len(site.node.input), BIAS + 1))]
+        operands = [g.optional(i) for i in range(max(len(site.node.input), BIAS + 1))]
         # One half is added to the input's product, and one to the state's.
         operands[BIAS] = g.const(np.zeros((directions, 2 * gate_rows), dtype))
         operator = getattr(g, site.operator)

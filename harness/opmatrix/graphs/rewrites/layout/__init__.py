@@ -1,0 +1,1 @@
+"""Rewrites that keep the arithmetic, and change ranks, axes or the order of operands."""

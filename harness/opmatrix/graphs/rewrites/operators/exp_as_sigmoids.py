@@ -1,0 +1,22 @@
+"""An Exp of values that are never above zero, as one Sigmoid over another."""
+
+from collections.abc import Iterator
+
+from opmatrix.graphs.builder import Value
+from opmatrix.graphs.rewrites.contract import Site, Variant
+from opmatrix.graphs.rewrites.patch import Patch
+from opmatrix.graphs.rewrites.ranges import range_of
+
+
+def exp_of_negative(g: Patch, x: Value) -> Value:
+    """The divisor is at least a half. Above zero it would round to nothing."""
+    return g.Div(g.Sigmoid(x), g.Sigmoid(g.Mul(x, -1)))
+
+
+def variants(site: Site) -> Iterator[Variant]:
+    if site.operator == "Exp" and range_of(site.view, site.input(0))[1] <= 0:
+        yield site.replaced(
+            "one Sigmoid over another",
+            lambda g: exp_of_negative(g, g.operand(0)),
+            condition="its input is at most 0",
+        )

@@ -1,0 +1,38 @@
+"""A power with a plain exponent, as products and a root."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from opmatrix.graphs.builder import Value
+from opmatrix.graphs.rewrites.contract import Site, Variant
+from opmatrix.graphs.rewrites.patch import Patch
+from opmatrix.graphs.rewrites.ranges import range_of
+
+_LARGEST_EXPONENT = 8
+
+
+def variants(site: Site) -> Iterator[Variant]:
+    if site.operator != "Pow" or not site.is_float:
+        return
+    base, exponent = site.input(0), site.uniform(site.input(1))
+    keeps_shape = site.shape(site.input(1)) == () or site.shape(base) == site.shape(site.output)
+
+    def by_products(power: float, g: Patch) -> Value:
+        x, whole = g.operand(0), int(abs(power))
+        product = g.folded("Mul", [x] * whole + [g.Sqrt(x)] * (whole != abs(power)))
+        return g.Reciprocal(product) if power < 0 else product
+
+    if exponent and keeps_shape and abs(exponent) <= _LARGEST_EXPONENT and exponent * 2 % 1 == 0:
+        text = "products" if exponent % 1 == 0 else "products and a Sqrt"
+        yield site.replaced(text + ", inverted" * (exponent < 0), partial(by_products, exponent))
+    if site.dtype(base) != site.dtype(site.input(1)):
+        yield site.replaced(
+            "the same Pow with an exponent of the base's type",
+            lambda g: g.Pow(g.operand(0), g.cast(g.operand(1), site.dtype(base))),
+        )
+    if range_of(site.view, base)[0] > 0:
+        yield site.replaced(
+            "Exp of the exponent times the Log of the base",
+            lambda g: g.Exp(g.Mul(g.Log(g.operand(0)), g.cast(g.operand(1), site.dtype(base)))),
+            condition="its base is above 0",
+        )

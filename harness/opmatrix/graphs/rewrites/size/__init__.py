@@ -1,0 +1,1 @@
+"""Rewrites for an operator that is past a limit of size."""

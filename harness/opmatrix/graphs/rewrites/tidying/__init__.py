@@ -1,0 +1,1 @@
+"""Rewrites that take out what a compiler need not see."""

@@ -1,0 +1,57 @@
+"""The whole model with all that its inputs' values don't decide worked out beforehand.
+
+onnxscript folds constants and shapes, takes the branch of an If whose condition is known, and
+inlines local functions. Its other rules stay off: a fusion is for the toolchain to choose.
+"""
+
+import logging
+from collections.abc import Iterator
+
+import onnx
+
+from opmatrix.graphs.rewrites.contract import Site, Variant
+from opmatrix.graphs.rewrites.patch import DoesNotApply
+
+_MOST_ROUNDS = 32
+
+
+def variants(site: Site) -> Iterator[Variant]:
+    yield TIDYING
+
+
+def tidied(model: onnx.ModelProto) -> onnx.ModelProto:
+    # Their imports take a second.
+    import onnx_ir as ir
+    from onnx_ir.passes import common
+    from onnxscript import optimizer
+
+    logging.getLogger("onnxscript").setLevel(logging.CRITICAL)
+
+    def may_fold(node: ir.Node) -> bool | None:
+        tensors = (each.const_value for each in node.inputs if each)
+        return False if any(isinstance(each, ir.ExternalTensor) for each in tensors) else None
+
+    edited = ir.from_proto(model)
+    try:
+        common.RemoveInitializersFromInputsPass()(edited)
+        common.InlinePass()(edited)
+        for _ in range(_MOST_ROUNDS):
+            folded = optimizer.fold_constants(
+                edited, onnx_shape_inference=True, should_fold=may_fold
+            )
+            if not (common.RemoveUnusedNodesPass()(edited).modified or folded.modified):
+                break
+        common.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(edited)
+        common.RemoveUnusedOpsetsPass()(edited)
+        common.NameFixPass()(edited)
+    except (RuntimeError, ValueError, TypeError, ir.passes.PassError) as error:
+        raise DoesNotApply(f"onnxscript can't fold it: {error}") from None
+    changed = ir.to_proto(edited)
+    assert isinstance(changed, onnx.ModelProto)
+    changed.ir_version = max(model.ir_version, 4)
+    for node in changed.graph.node:
+        del node.metadata_props[:]
+    return changed
+
+
+TIDYING = Variant("constants and shapes worked out, and known Ifs and functions inlined", tidied)

@@ -1,0 +1,1 @@
+"""Rewrites for integers and booleans, which many chips can't compute in."""

@@ -1,0 +1,74 @@
+"""What a rewrite can ask about a model: its wiring, types, constants and ranges of values."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+
+from opmatrix.graphs.nodes import TensorType, attributes, tensor_types
+from opmatrix.graphs.weights import array_of
+from opmatrix.graphs.wiring import Wiring
+from opmatrix.records.case import Array
+
+_LISTED_TYPES = {"value_float": "f4", "value_floats": "f4", "value_int": "i8", "value_ints": "i8"}
+
+
+class ModelView:
+    """`whole` is the model that this one was cut from or rewritten from. A name means the same
+    values in both, so what the whole guarantees of a tensor holds here too."""
+
+    def __init__(
+        self,
+        model: onnx.ModelProto,
+        weights: Mapping[str, Path] | None = None,
+        whole: "ModelView | None" = None,
+    ) -> None:
+        self.model, self.weights, self.whole = model, weights or {}, whole
+        self.wiring = Wiring(model.graph)
+        self.outputs = {value.name for value in model.graph.output}
+        self._initializers = {tensor.name: tensor for tensor in model.graph.initializer}
+        # Filled by `ranges.py`, as it is asked.
+        self.known_ranges: dict[str, tuple[float, float]] = {}
+
+    @cached_property
+    def types(self) -> dict[str, TensorType]:
+        try:
+            return tensor_types(self.model)
+        except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
+            return {}
+
+    def dtype(self, name: str) -> np.dtype[Any]:
+        """That of Python objects where it is not known."""
+        known = self.types.get(name)
+        if known is None or not known.element:
+            return np.dtype(object)
+        return onnx.helper.tensor_dtype_to_np_dtype(known.element)
+
+    def producer(self, name: str) -> onnx.NodeProto | None:
+        index = self.wiring.producer.get(name)
+        return None if index is None else self.model.graph.node[index]
+
+    def follows_inputs(self, name: str) -> bool:
+        """A cut turns short lists of integers into constants, also those that data decides."""
+        index = self.wiring.producer.get(name)
+        if index is not None and index not in self.wiring.static:
+            return True
+        return self.whole is not None and self.whole.follows_inputs(name)
+
+    def constant(self, name: str) -> Array | None:
+        if self.follows_inputs(name):
+            return None
+        if name in self._initializers:
+            return array_of(self._initializers[name], self.weights)
+        source = self.producer(name)
+        if source is not None and source.op_type == "Identity":
+            return self.constant(source.input[0])
+        if source is None or source.op_type != "Constant":
+            return None
+        ((kind, value),) = attributes(source).items()
+        if kind == "value":
+            return array_of(value, self.weights)
+        return np.asarray(value, _LISTED_TYPES[kind]) if kind in _LISTED_TYPES else None

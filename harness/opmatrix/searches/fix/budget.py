@@ -1,0 +1,22 @@
+"""How long a search may go on."""
+
+import math
+import time
+
+from opmatrix.executors.environments import Progress
+
+
+class BudgetSpent(Exception):
+    """Ends a search between two tries. It then delivers the best so far."""
+
+
+class Budget:
+    def __init__(self, seconds: float | None = None, tell: Progress = lambda text: None) -> None:
+        self._deadline = time.monotonic() + (math.inf if seconds is None else seconds)
+        self.tell = tell
+
+    def go_on(self, text: str) -> None:
+        """Tells of the next try, if there is time for one."""
+        if time.monotonic() >= self._deadline:
+            raise BudgetSpent
+        self.tell(text)

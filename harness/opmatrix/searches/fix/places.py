@@ -1,0 +1,242 @@
+"""Finds a chain of rewrites that cures one place, on the place cut out of the model.
+
+One rewrite seldom does it alone: a ReduceL1 becomes Abs and ReduceSum, and that sum a pool. So the
+search goes on from the nodes that each step brings, the most promising state first.
+"""
+
+import hashlib
+import heapq
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
+
+import onnx
+
+from opmatrix.graphs.names import strip_names
+from opmatrix.graphs.nodes import node_label
+from opmatrix.graphs.rewrites import listing
+from opmatrix.graphs.rewrites.contract import Rewrite, Site, Variant
+from opmatrix.graphs.rewrites.patch import DoesNotApply, without_aliases
+from opmatrix.graphs.rewrites.view import ModelView
+from opmatrix.records.case import Sample
+from opmatrix.records.result import Result
+from opmatrix.searches.fix.budget import Budget
+from opmatrix.searches.fix.checks import EquivalenceCheck, is_better, left_behind, works
+from opmatrix.searches.fix.repairs import Attempt, ModelChange
+from opmatrix.searches.shared.trials import Trials
+
+_MOST_STEPS = 4
+# The search of one place ends after this many tries, or this much of the toolchain's time.
+_MOST_TRIES = 64
+_MOST_SECONDS = 20
+# A larger constant is a weight, in which like places may differ.
+_LARGEST_SETTING = 16
+
+
+@dataclass(frozen=True)
+class Step:
+    """One variant of one rewrite, at some nodes of one operator. It names no node, so it can be
+    taken at a like place too."""
+
+    rewrite: Rewrite
+    number: int
+    # Indices into the part's nodes, as they are before the step.
+    nodes: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Edit:
+    variant: Variant
+    change: ModelChange
+
+
+@dataclass(frozen=True)
+class Cure:
+    steps: tuple[Step, ...]
+    edits: tuple[Edit, ...]
+
+
+def rewritten(sample: Sample, edits: Sequence[Edit]) -> Sample:
+    """Raises `DoesNotApply`."""
+    model = onnx.load_model_from_string(sample.model)
+    for edit in edits:
+        model = edit.variant.apply(model)
+    return replace(sample, model=without_aliases(model).SerializeToString())
+
+
+def likeness(part: Sample, blamed: Collection[str]) -> bytes:
+    """The same for places that differ only in their names and weights."""
+    model = onnx.load_model_from_string(part.model)
+    positions = [node_label(node) in blamed for node in model.graph.node]
+    strip_names(model)
+    held = [each.t for node in model.graph.node for each in node.attribute if each.HasField("t")]
+    for tensor in (*model.graph.initializer, *held):
+        if tensor.external_data or tensor.ByteSize() > 16 * _LARGEST_SETTING:
+            tensor.CopyFrom(onnx.TensorProto(name=tensor.name, dims=tensor.dims))
+    return hashlib.sha256(model.SerializeToString() + bytes(positions)).digest()
+
+
+@dataclass
+class _State:
+    view: ModelView
+    cure: Cure
+
+    def site(self, index: int) -> Site:
+        return Site(self.view, self.view.model.graph.node[index])
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return [node_label(node) for node in self.view.model.graph.node]
+
+    def edits(self, step: Step) -> list[Edit]:
+        edits = []
+        for site in map(self.site, step.nodes):
+            variant = next(islice(listing.variants(step.rewrite, site), step.number, None), None)
+            if variant is None:
+                raise DoesNotApply("the rewrite's condition doesn't hold here")
+            edits.append(
+                Edit(
+                    variant, ModelChange(site.label, site.operator, variant.text, variant.condition)
+                )
+            )
+        return edits
+
+    def after(self, step: Step, edits: Sequence[Edit]) -> "_State":
+        model = self.view.model
+        for edit in edits:
+            model = edit.variant.apply(model)
+        cure = Cure((*self.cure.steps, step), (*self.cure.edits, *edits))
+        return _State(ModelView(model, self.view.weights, self.view), cure)
+
+
+class PlaceSearch:
+    """`part` is cut from the model of `whole`. `blamed` holds the labels of its faulty nodes."""
+
+    def __init__(
+        self, part: Sample, blamed: Collection[str], whole: ModelView, trials: Trials
+    ) -> None:
+        self._part, self._blamed, self._trials = part, set(blamed), trials
+        model = onnx.load_model_from_string(part.model)
+        self._start = _State(ModelView(model, part.weights, whole), Cure((), ()))
+        # The model's outputs may barely depend on this part, so it is compared as well.
+        self._equivalence = EquivalenceCheck(part, trials)
+        self._seen = {likeness(part, ())}
+        self.attempts: list[Attempt] = []
+
+    def repeat(self, steps: Sequence[Step]) -> Cure | None:
+        """What cured a like place, with no try on the toolchain."""
+        state = self._start
+        try:
+            for step in steps:
+                if max(step.nodes) >= len(state.labels):
+                    return None
+                state = state.after(step, state.edits(step))
+        except DoesNotApply:
+            return None
+        return None if self._equivalence.difference(self._sample(state)).problem else state.cure
+
+    def search(
+        self, first: Result, budget: Budget, suits_others: Callable[[Sample], bool]
+    ) -> Cure | None:
+        """The first chain that clears the place, or else the one that does best on it."""
+        best: tuple[Cure | None, Result] = None, first
+        tries, seconds = 0, 0.0
+        ranked: list[tuple[tuple[int, ...], int, _State, Result]] = [((), 0, self._start, first)]
+        while ranked:
+            *_, state, before = heapq.heappop(ranked)
+            candidates = self._next_states(state, self._suspects(state, before, first))
+            while batch := list(islice(candidates, self._trials.width)):
+                change = batch[0][0].cure.edits[-1].change
+                budget.go_on(f"trying {change.node} as {change.rewrite}")
+                results = self._trials.in_parallel(
+                    self._trials.evaluate, [each for _, each in batch]
+                )
+                for (new, sample), result in zip(batch, results, strict=True):
+                    tries, seconds = tries + 1, seconds + result.seconds
+                    if is_better(result, best[1]) and suits_others(sample):
+                        best = new.cure, result
+                        if not self._suspects(new, result, first):
+                            return new.cure
+                    else:
+                        self._note(new.cure.edits[-1], state, result)
+                    if len(new.cure.steps) < _MOST_STEPS and result.status.is_verdict:
+                        heapq.heappush(ranked, (_rank(new, result, before), tries, new, result))
+                if tries >= _MOST_TRIES or seconds >= _MOST_SECONDS:
+                    return best[0]
+        return best[0]
+
+    def _suspects(self, state: _State, result: Result, first: Result) -> set[str]:
+        """The nodes that may still be at fault. What was on the CPU around the place before is
+        another place's matter."""
+        labels = set(state.labels)
+        if not works(result):
+            return labels & self._blamed | labels.difference(self._start.labels)
+        return labels & result.cpu_places - (first.cpu_places - self._blamed)
+
+    def _next_states(self, state: _State, suspects: set[str]) -> Iterator[tuple[_State, Sample]]:
+        for step, edits in _steps(state, suspects):
+            try:
+                new = state.after(step, edits)
+            except DoesNotApply as error:
+                self._note(edits[0], state, str(error))
+                continue
+            sample = self._sample(new)
+            if (form := likeness(sample, ())) in self._seen:
+                continue
+            self._seen.add(form)
+            if problem := self._equivalence.difference(sample).problem:
+                self._note(edits[0], state, problem)
+            else:
+                yield new, sample
+
+    def _sample(self, state: _State) -> Sample:
+        return replace(self._part, model=without_aliases(state.view.model).SerializeToString())
+
+    def _note(self, edit: Edit, state: _State, outcome: Result | str) -> None:
+        if state is self._start:  # Later steps are at nodes that the user has never seen.
+            self.attempts.append(Attempt(edit.change, outcome, tuple(state.labels)))
+
+
+def _rank(state: _State, result: Result, before: Result) -> tuple[int, ...]:
+    """A step that only changed the fault may lead on. One that changed nothing seldom does."""
+    is_idle = (result.signature, left_behind(result)) == (before.signature, left_behind(before))
+    gains = is_better(result, before)
+    return (
+        not works(result),
+        not gains,
+        is_idle,
+        gains * left_behind(result),
+        len(state.cure.steps),
+        left_behind(result),
+    )
+
+
+def _steps(state: _State, suspects: set[str]) -> Iterator[tuple[Step, list[Edit]]]:
+    """At the suspects and the patterns that hold one, and then at their neighbours."""
+    wiring = state.view.wiring
+    own = [index for index, label in enumerate(state.labels) if label in suspects]
+    near = {each for index in own for each in (*wiring.before(index), *wiring.after(index))}
+    others = [index for index in wiring.working() if index not in own]
+    just_used = {step.rewrite for step in state.cure.steps[-1:]}
+    later = []
+    for rewrite in listing.OF_A_PLACE:
+        groups: dict[tuple[bool, int, str | int], list[tuple[int, Edit]]] = {}
+        for index in (*own, *others):
+            site = state.site(index)
+            for number, variant in enumerate(listing.variants(rewrite, site)):
+                is_direct = index in own or not suspects.isdisjoint(variant.covers)
+                if is_direct or (index in near and not state.cure.steps):
+                    change = ModelChange(site.label, site.operator, variant.text, variant.condition)
+                    key = (is_direct, number, site.operator if index in own else index)
+                    groups.setdefault(key, []).append((index, Edit(variant, change)))
+        for (is_direct, number, _), group in groups.items():
+            found = (
+                Step(rewrite, number, tuple(index for index, _ in group)),
+                [edit for _, edit in group],
+            )
+            if is_direct and rewrite not in just_used:
+                yield found
+            else:
+                later.append(found)
+    yield from later
