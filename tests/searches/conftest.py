@@ -1,5 +1,6 @@
 import pytest
 
+from opmatrix.graphs.builder import Graph, finish
 from support.patterns import Recorder, open_fake
 
 
@@ -12,3 +13,17 @@ def shared():
 @pytest.fixture
 def evaluator(shared):
     return Recorder(shared)
+
+
+@pytest.fixture
+def fix(opmatrix, tmp_path):
+    def run(build, *flags, opset=13, output="fixed.onnx"):
+        g = Graph(opset)
+        model = build if isinstance(build, bytes) else finish(g, build(g)).model
+        (tmp_path / "model.onnx").write_bytes(model)
+        done = opmatrix("fix", "model.onnx", "-o", output, *flags)
+        assert (tmp_path / "model.onnx").read_bytes() == model
+        assert "Traceback" not in done.stderr
+        return done
+
+    return run

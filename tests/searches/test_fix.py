@@ -1,56 +1,15 @@
 """`opmatrix fix`, as a user runs it."""
 
 import json
-from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 
 from opmatrix.graphs.builder import Graph, finish
 from opmatrix.searches.fix.checks import is_better
+from support.fixing import FAKE, assert_same_model, large_pool, on, power
 from support.results import result
-
-FAKE = ["--toolchain-dir", str(Path(__file__).parents[1] / "fakes" / "sizes")]
-
-
-@pytest.fixture
-def fix(opmatrix, tmp_path):
-    def run(build, *flags, opset=13, output="fixed.onnx"):
-        g = Graph(opset)
-        model = build if isinstance(build, bytes) else finish(g, build(g)).model
-        (tmp_path / "model.onnx").write_bytes(model)
-        done = opmatrix("fix", "model.onnx", "-o", output, *flags)
-        assert (tmp_path / "model.onnx").read_bytes() == model
-        assert "Traceback" not in done.stderr
-        return done
-
-    return run
-
-
-def on(version):
-    return [*FAKE, "-t", f"sizes@{version}"]
-
-
-def assert_same_model(folder):
-    old, new = (onnx.load(folder / name) for name in ("model.onnx", "fixed.onnx"))
-    onnx.checker.check_model(new, full_check=True)
-    assert (new.graph.input, new.graph.output) == (old.graph.input, old.graph.output)
-    inputs = dict(np.load(folder / "fixed.npz"))
-    runs = (
-        onnxruntime.InferenceSession(m.SerializeToString()).run(None, inputs) for m in (new, old)
-    )
-    for actual, expected in zip(*runs, strict=True):
-        np.testing.assert_allclose(actual, expected, rtol=1e-3, atol=1e-5)
-
-
-def large_pool(g, x=None):
-    return g.AveragePool(x or g.input(1, 2, 41, 41), kernel_shape=[41, 41])
-
-
-def power(g):
-    return g.Pow(g.const(2.0), g.input(1, 4))
 
 
 def test_four_kinds_of_fault_are_cleared_and_no_other_node_is_touched(fix, tmp_path):
@@ -86,17 +45,17 @@ def test_a_refusal_is_never_traded_for_wrong_numbers_that_it_hid(fix, tmp_path):
 
 
 def test_a_fault_that_remains_is_named_and_the_exit_is_1(fix, tmp_path):
-    done = fix(lambda g: g.Softsign(large_pool(g)), *on(1))
+    done = fix(lambda g: g.Atan(large_pool(g)), *on(1))
     assert done.returncode == 1
     assert "AveragePool_0 → " in done.stdout
-    assert "STILL FAILS. What remains:\n  Softsign_1: error" in done.stdout
+    assert "STILL FAILS. What remains:\n  Atan_1: error" in done.stdout
     assert_same_model(tmp_path)
 
 
 def test_a_fallback_behind_a_fault_that_remains_is_no_fix(fix, tmp_path):
-    done = fix(lambda g: g.Softsign(power(g)), *on(1))
+    done = fix(lambda g: g.Atan(power(g)), *on(1))
     assert done.returncode == 1
-    assert "Softsign_1 → opset 17 in place of 13: error" in done.stdout
+    assert "Atan_1 → opset 17 in place of 13: error" in done.stdout
     assert not list(tmp_path.glob("fixed*"))
 
 

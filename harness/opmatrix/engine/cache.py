@@ -30,6 +30,7 @@ _JUDGING_LAYERS = ("engine", "executors", "graphs", "records")
 def _harness_digest() -> str:
     package = Path(__file__).parents[1]
     sources = [path for layer in _JUDGING_LAYERS for path in (package / layer).rglob("*.py")]
+    sources = [path for path in sources if "rewrites" not in path.relative_to(package).parts]
     sources.append(package / "catalog/rules.py")
     libraries = map(version, ("onnx", "onnx-ir", "onnxruntime", "numpy"))
     return digest(*(path.read_bytes() for path in sorted(sources)), *libraries)
