@@ -27,6 +27,8 @@ EXPECTED = {
     "slip": "harness-error",
     "slip_outside": "harness-error",
     "segfault_between": "harness-error",
+    "abort_between": "harness-error",
+    "damaged_heap_between": "crash",
     "hang_between": "harness-error",
     "exit_zero_between": "harness-error",
     "forget": "harness-error",

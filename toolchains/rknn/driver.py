@@ -58,6 +58,8 @@ def build(job: Any, loaded: Loaded) -> Loaded:
         require(job, "build", rknn.build(do_quantization=quantize, dataset=dataset, **options))
     require(job, "export_rknn", rknn.export_rknn("model.rknn"))
     job.artifact("model.rknn")
+    if job.device:
+        job.note(artifact_inputs=names, artifact_outputs=driver_data.kept_outputs(job, rknn))
     if any(job.vendor_options.get(key) for key in NOT_SIMULATED):
         job.compiled()
     return rknn, names

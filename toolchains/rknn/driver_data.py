@@ -16,11 +16,15 @@ def kept_inputs(job: Any, rknn: Any) -> List[str]:
     return names if names and set(names) <= set(job.inputs) else list(job.inputs)
 
 
-def by_name(job: Any, rknn: Any, outputs: Sequence[Any]) -> Any:
+def kept_outputs(job: Any, rknn: Any) -> List[str]:
     """`build` drops an output that is a constant, an input, or a copy of another."""
     names = [value.name for value in getattr(_own_graph(rknn), "output", ())]
-    is_known = len(names) == len(outputs) and set(names) <= set(job.output_names)
-    return dict(zip(names, outputs)) if is_known else outputs
+    return names if names and set(names) <= set(job.output_names) else list(job.output_names)
+
+
+def by_name(job: Any, rknn: Any, outputs: Sequence[Any]) -> Any:
+    names = kept_outputs(job, rknn)
+    return dict(zip(names, outputs)) if len(names) == len(outputs) else outputs
 
 
 def as_fed(job: Any, names: List[str], inputs: Dict[str, Any]) -> List[Any]:

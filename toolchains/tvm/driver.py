@@ -1,6 +1,8 @@
-"""Drives TVM through Relax: import, compile, and on the host run."""
+"""Drives TVM through Relax: import, compile, and run on the host or on PoCL."""
 
 from typing import Any, Dict, List
+
+import driver_opencl
 
 
 def warm_up() -> Dict[str, str]:
@@ -30,17 +32,27 @@ def build(job: Any, module: Any) -> Any:
     from tvm import relax
 
     with job.outside_stage():
-        target = tvm.target.Target(job.options["target"])
-    with tvm.transform.PassContext(opt_level=job.vendor_options.get("opt_level", 2)):
+        described, instruments = dict(job.options["target"]), []
+        launch_tags: Dict[str, List[str]] = {}
+        if _is_on_pocl(job):  # The kernels stay the same, and the code that calls them runs here.
+            described["host"] = {"kind": "llvm"}
+            instruments.append(driver_opencl.launch_recorder(launch_tags))
+        target = tvm.target.Target(described)
+    level = job.vendor_options.get("opt_level", 2)
+    with tvm.transform.PassContext(opt_level=level, instruments=instruments):
         module = relax.transform.DecomposeOpsForInference()(module)
         if target.kind.name == "llvm" and "pipeline" not in job.vendor_options:
             executable = tvm.compile(module, target)
         else:
             with target:  # A GPU needs the scheduling passes of its own pipeline.
                 executable = tvm.compile(module, target, relax_pipeline=_pipeline(job, target))
-    if not job.options["run"]:
+    if not (job.options["run"] or job.device):
         job.compiled()
-    return executable
+    return (executable, launch_tags) if _is_on_pocl(job) else executable
+
+
+def _is_on_pocl(job: Any) -> bool:
+    return bool(job.device == "emulator" and job.options["target"]["kind"] == "opencl")
 
 
 def _pipeline(job: Any, target: Any) -> Any:
@@ -58,14 +70,22 @@ def execute(job: Any, executable: Any, inputs: Dict[str, Any]) -> List[Any]:
     import tvm
     from tvm import relax
 
-    machine = relax.VirtualMachine(executable, tvm.cpu())
-    return _arrays(machine["main"](*map(tvm.runtime.tensor, inputs.values())))
+    device = tvm.cpu()
+    if _is_on_pocl(job):
+        (executable, launch_tags), device = executable, tvm.device("opencl")
+        with job.outside_stage():
+            driver_opencl.take_over(job, executable.mod, launch_tags)
+    machine = relax.VirtualMachine(executable, device)
+    outputs = machine["main"](*(tvm.runtime.tensor(each, device) for each in inputs.values()))
+    for failure in driver_opencl.failures:
+        job.fail(failure)
+    return _arrays(outputs)
 
 
 def save(job: Any, executable: Any) -> str:
     """Object files in an archive need no linker, and so none for another processor."""
-    path = "model.so" if job.options["run"] else "model.tar"
-    executable.export_library(path)
+    path = "model.so" if job.options["run"] and not job.device else "model.tar"
+    (executable[0] if _is_on_pocl(job) else executable).export_library(path)
     return path
 
 

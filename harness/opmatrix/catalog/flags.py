@@ -98,6 +98,11 @@ MATRIX_FLAGS: dict[str, dict[str, Any]] = {
     "precision": _many(
         "PRECISION", "fp32, fp16, int8 or all; repeatable", choices=["fp32", "fp16", "int8", "all"]
     ),
+    "device": _many(
+        "NAME",
+        "where artifacts run: emulator, local, ssh://[USER@]HOST[:PORT], adb://SERIAL, or a name "
+        "from the settings; repeatable",
+    ),
     "executor": {
         "choices": ["auto", "local", "docker", "simulated"],
         "help": "where toolchains run (default: auto, the first of the other three that can)",

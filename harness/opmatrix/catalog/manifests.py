@@ -22,6 +22,10 @@ class Target(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     options: dict[str, Any] = {}
     # Option name to a file beside the manifest or settings; the driver gets a copy's path.
     files: dict[str, str] = {}
+    # What `uname -m` prints on a device that can run its artifacts.
+    machine: str | None = None
+    # What serves `--device emulator`: the runner, or the driver's own `execute`.
+    emulator: Literal["runner", "driver"] | None = None
 
 
 class Version(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -67,6 +71,17 @@ class Converter(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     python: str | None = None
 
 
+class Runner(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """What runs an artifact on a device, with every file of the folder that starts `runner`."""
+
+    # An interpreter that the device has, and the file for it.
+    command: tuple[str, str]
+    # By a package of the version's lock, its files that go along, built for the device's processor.
+    package_files: dict[str, tuple[str, ...]] = {}
+    # False until it has been run on a board.
+    tried: bool = True
+
+
 class Remedies(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """What `fix` may try against a loss of precision in int8."""
 
@@ -106,6 +121,7 @@ class Manifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=
     extras: dict[str, Extra] = {}
     options: dict[str, VendorOption] = {}
     tuning: Remedies = Remedies()
+    runner: Runner | None = None
     workarounds: tuple[Workaround, ...] = ()
     # The driver has `inspect`, which gives the toolchain's values of inner tensors.
     dumps_layers: bool = False
@@ -158,6 +174,10 @@ def read_manifest(folder: Path) -> Manifest:
         and (converter.python or (folder / (converter.lock or "")).is_file())
     ):
         raise mistake(path, ["converter"], "it needs driver_convert.py, and a lock or a python")
+    if (runner := manifest.runner) and not (
+        re.fullmatch(r"runner[\w.]*", runner.command[1]) and (folder / runner.command[1]).is_file()
+    ):
+        raise mistake(path, ["runner", "command"], "its second word must name a file runner.* here")
     for workaround in manifest.workarounds:
         if unknown := sorted(workaround.options.keys() - manifest.options.keys()):
             raise mistake(path, ["workarounds"], f"{unknown[0]} is not among the [options]")

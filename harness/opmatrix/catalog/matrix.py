@@ -106,13 +106,16 @@ def column_seen_on(place: str, toolchains: dict[str, Toolchain]) -> Column:
 
 
 def parse_cell_id(cell_id: str, toolchains: dict[str, Toolchain]) -> tuple[str, Column, str] | None:
-    """The case's slug, the column with no options, and the id's tag for its options, if any."""
+    """The case's slug, the column with no options, and the id's tags for its options and device."""
     if not (ending := ID_ENDING.search(cell_id)):
         return None
     for name, toolchain in toolchains.items():
         for version, target in product(toolchain.versions, toolchain.targets):
             for precision in toolchain.targets[target].precisions:
-                column, tag = Column(name, version, target, precision), ending["tag"] or ""
+                column, tag = (
+                    Column(name, version, target, precision),
+                    (ending["tag"] or "") + (ending["device"] or ""),
+                )
                 # Any part of an id may hold dashes, so it can't be split.
                 if cell_id.endswith(f"-{column.id}{tag}") and toolchain.has_target(version, target):
                     return cell_id.removesuffix(f"-{column.id}{tag}"), column, tag

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
+from opmatrix.catalog.devices import Device
 from opmatrix.catalog.manifests import Target
 from opmatrix.records.column import Precision
 
@@ -34,6 +35,9 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     toolchains: tuple[str, ...] = ()
     targets: tuple[str, ...] = ()
     precisions: tuple[Precision | Literal["all"], ...] = ()
+    # As `--device` names them, and those that the settings describe.
+    devices: tuple[str, ...] = ()
+    named_devices: dict[str, Device] = {}
     executor: Literal["auto", "local", "docker", "simulated"] = "auto"
     no_simulate: bool = False
     no_cache: bool = False

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
+from opmatrix.catalog.devices import Device, address_problem, find_device
 from opmatrix.catalog.documents import FORMAT, convert, mistake, read_toml
 from opmatrix.catalog.flags import memory_size
 from opmatrix.catalog.manifests import Target, locate_files
@@ -31,6 +32,7 @@ class _Settings(msgspec.Struct, forbid_unknown_fields=True):
     toolchain_dirs: tuple[str, ...] = ()
     target: dict[str, dict[str, Target]] = {}
     cost_limits: dict[str, str] = {}
+    device: dict[str, Device] = {}
 
 
 def _find(start: Path) -> tuple[Path, Any, list[str]] | None:
@@ -49,6 +51,9 @@ def _read(path: Path, data: Any, table: list[str]) -> dict[str, Any]:
     settings = convert(path, data, _Settings, *table)
     values = msgspec.structs.asdict(settings)
     del values["format"], values["target"]
+    values["named_devices"] = values.pop("device")
+    for name, device in settings.device.items():
+        _check_device(path, [*table, "device", name], device)
     try:
         values["memory"] = settings.memory and memory_size(settings.memory)
     except ArgumentTypeError as error:
@@ -73,11 +78,21 @@ def _read(path: Path, data: Any, table: list[str]) -> dict[str, Any]:
     return {key: value for key, value in values.items() if value}
 
 
+def _check_device(path: Path, keys: list[str], device: Device) -> None:
+    if not re.fullmatch(r"[A-Za-z0-9][\w.-]*", keys[-1]) or not address_problem(keys[-1]):
+        raise mistake(path, keys, "give it a name of its own, in letters, digits and . _ -")
+    if problem := address_problem(device.address):
+        raise mistake(path, [*keys, "address"], problem)
+    for variable in device.environment:
+        if not re.fullmatch(r"[A-Za-z_]\w*", variable):
+            raise mistake(path, [*keys, "environment"], f"{variable!r} can't name a variable")
+
+
 def read_options(flags: Mapping[str, Any], start: Path) -> Options:
     """`flags` are named as in `catalog.flags`, with underscores. Paths are relative to `start`."""
     found = _find(start)
     values = _read(*found) if found else {}
-    for name in ("toolchain", "target", "precision"):
+    for name in ("toolchain", "target", "precision", "device"):
         if flags.get(name):
             values[f"{name}s"] = tuple(flags[name])
     for name in ("executor", "no_simulate", "no_cache", "timeout", "memory"):
@@ -94,7 +109,10 @@ def read_options(flags: Mapping[str, Any], start: Path) -> Options:
     )
     given = tuple(str(start / folder) for folder in flags.get("toolchain_dir") or ())
     values["toolchain_dirs"] = values.get("toolchain_dirs", ()) + given
-    return Options(**values)
+    options = Options(**values)
+    for name in options.devices:
+        find_device(name, options.named_devices)
+    return options
 
 
 def repeat_flags(options: Options) -> list[str]:
@@ -126,6 +144,9 @@ def model_flags(settings: ModelSettings) -> list[str]:
 
 
 def option_flags(column: Column, options: Options) -> list[str]:
-    """Those of the column's options that came from flags, and not from a MODEL.toml."""
+    """Its device, and those of its options that came from flags and not from a MODEL.toml."""
     given = {key: value for key, value in column.options.items() if key in options.vendor_options}
-    return [word for text in column.with_options(given).option_texts for word in ("--option", text)]
+    flags = [
+        word for text in column.with_options(given).option_texts for word in ("--option", text)
+    ]
+    return flags + (["--device", column.device] if column.device else [])

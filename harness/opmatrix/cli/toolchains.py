@@ -27,6 +27,7 @@ from opmatrix.records.errors import BadInput, Exit, Unavailable
 from opmatrix.records.result import Status
 from opmatrix.records.words import status_words
 from opmatrix.reports.console import one_line
+from opmatrix.reports.terminal import device_lines
 from opmatrix.reports.toolchains import print_surveys
 
 
@@ -151,6 +152,8 @@ def _doctor(args: argparse.Namespace, options: Options) -> int:
             if not args.json:
                 said = ": ".join(filter(None, [status_words(result), result.message]))
                 out.print(f"{column.id} ({column.executor}): {said}", soft_wrap=True)
+                for line in device_lines([result]):
+                    out.print(f"  {line}", soft_wrap=True)
     if args.json:
         emit_json(results)
     statuses = {result.status for result in results}

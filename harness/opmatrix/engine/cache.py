@@ -18,12 +18,12 @@ from opmatrix.catalog.options import Options
 from opmatrix.catalog.toolchains import Toolchain, digest
 from opmatrix.executors.choice import identity, steering_variables
 from opmatrix.records.case import Case, Cell, Sample
-from opmatrix.records.column import Column
+from opmatrix.records.column import EMULATOR, Column
 from opmatrix.records.errors import HarnessError, Unavailable
 from opmatrix.records.result import Result
 from opmatrix.records.weight_files import file_digest, weights_digest
 
-_JUDGING_LAYERS = ("engine", "executors", "graphs", "records")
+_JUDGING_LAYERS = ("engine", "devices", "executors", "graphs", "records")
 
 
 @cache
@@ -48,6 +48,8 @@ class Keys:
 
     def of_result(self, cell: Cell) -> str | None:
         options = self._options
+        if cell.column.device:
+            return None  # A board's runtime and driver can change under us.
         limits = repr((options.timeout, options.memory, options.model.tolerances))
         return (parts := self._parts(cell)) and digest(*parts, limits)
 
@@ -85,6 +87,10 @@ def _column_digest(toolchain: Toolchain, column: Column) -> str | None:
     named += [(name, Path(path)) for name, path in target.files.items()]
     contents = [(name, file_digest(path)) for name, path in named]
     variables = steering_variables(toolchain, column)
+    # One build serves every device of a kind.
+    column = column.on_device(
+        column.device and (EMULATOR if column.device == EMULATOR else "board")
+    )
     settings = [column, toolchain.versions[column.version], target, variables, contents]
     return digest(_harness_digest(), software, msgspec.json.encode(settings))
 

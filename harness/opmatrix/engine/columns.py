@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import msgspec
 
+from opmatrix.catalog.devices import LOCAL, find_device
 from opmatrix.catalog.matrix import form_columns
 from opmatrix.catalog.model_settings import check_case_options
 from opmatrix.catalog.options import Options
@@ -11,7 +12,7 @@ from opmatrix.catalog.toolchains import Toolchain
 from opmatrix.catalog.vendor_options import check_options, with_options
 from opmatrix.executors.choice import EXECUTORS, obstacle
 from opmatrix.records.case import Case
-from opmatrix.records.column import Column, Executor
+from opmatrix.records.column import EMULATOR, Column, Executor
 from opmatrix.records.errors import BadInput
 
 
@@ -31,8 +32,39 @@ def choose_executor(toolchain: Toolchain, version: str, options: Options) -> tup
 
 def place(column: Column, toolchain: Toolchain, options: Options) -> Column:
     executor, why_not = choose_executor(toolchain, column.version, options)
+    why_not = why_not or _device_obstacle(column, toolchain, executor, options)
     column = msgspec.structs.replace(column, executor=executor, obstacle=why_not)
     return with_options(column, toolchain, options.vendor_options)
+
+
+def is_emulated(column: Column, options: Options) -> bool:
+    return bool(
+        column.device and find_device(column.device, options.named_devices).address == EMULATOR
+    )
+
+
+def uses_runner(column: Column, toolchain: Toolchain, options: Options) -> bool:
+    """Whether a runner, and not the driver, runs the column's artifacts."""
+    is_drivers = (
+        is_emulated(column, options) and toolchain.targets[column.target].emulator == "driver"
+    )
+    return bool(column.device) and not is_drivers
+
+
+def _device_obstacle(
+    column: Column, toolchain: Toolchain, executor: Executor, options: Options
+) -> str:
+    if column.device and executor == "simulated":
+        return "a version that is only simulated makes nothing that a device could run"
+    if is_emulated(column, options) and not toolchain.targets[column.target].emulator:
+        others = [name for name, target in toolchain.targets.items() if target.emulator]
+        return (
+            f"{toolchain.name} has no emulator for {column.target}"
+            + f", only for {', '.join(others)}" * bool(others)
+        )
+    if uses_runner(column, toolchain, options) and not toolchain.manifest.runner:
+        return f"{toolchain.name} has no runner for a device"
+    return ""
 
 
 def for_case(column: Column, toolchain: Toolchain, case: Case) -> Column:
@@ -51,7 +83,16 @@ def resolve_columns(
     columns = form_columns(options, toolchains, can_run, words)
     chosen = {column.toolchain: toolchains[column.toolchain] for column in columns}
     check_options(options.vendor_options, chosen.values())
-    return [place(column, toolchains[column.toolchain], options) for column in columns]
+    placed = [
+        place(column.on_device(device), toolchains[column.toolchain], options)
+        for column in columns
+        for device in dict.fromkeys(options.devices or [None])
+    ]
+    if len({each.id for each in placed}) < len(placed):
+        raise BadInput("two devices would have the same id; name them in the settings")
+    # With no -t, a device is for the toolchains that can use it.
+    usable = [each for each in placed if not each.obstacle]
+    return usable if usable and options.devices and not options.toolchains else placed
 
 
 def column_of_id(
@@ -61,7 +102,21 @@ def column_of_id(
     toolchain = toolchains[column.toolchain]
     check_options(options.vendor_options, [toolchain])
     check_case_options(case, toolchains)
-    column = for_case(place(column, toolchain, options), toolchain, case)
+    tag, on, name = tag.partition(".on_")
+    devices = [
+        each
+        for each in (*options.devices, *options.named_devices, EMULATOR, LOCAL)
+        if column.on_device(each).device_tag == on + name
+    ]
+    if on and not devices:
+        raise BadInput(
+            f"the id ends in {on}{name}, so its cell had a device; give it with --device"
+        )
+    if not on and len(options.devices) == 1:
+        devices = list(options.devices)
+    column = for_case(
+        place(column.on_device(next(iter(devices), None)), toolchain, options), toolchain, case
+    )
     if tag and tag != column.options_tag:
         raise BadInput(
             f"the id ends in {tag}, so its cell had other options; give them with --option"

@@ -28,7 +28,7 @@ from opmatrix.records.case import Array, Case, Cell, Sample
 from opmatrix.records.column import Column, Precision
 from opmatrix.records.errors import BadInput, HarnessError, Unavailable
 from opmatrix.records.observation import Observation
-from opmatrix.records.result import Result, Status
+from opmatrix.records.result import DEVICE_DOWN, Result, Status
 
 if TYPE_CHECKING:
     from opmatrix.engine.lane import Lane
@@ -66,6 +66,7 @@ def result_for(cell: Cell, **fields: Any) -> Result:
         "precision": column.precision,
         "executor": column.executor,
         "options": column.options,
+        "device": column.device,
     }
     return Result(**(fields | identity))
 
@@ -154,7 +155,7 @@ class Evaluator:
     def confirm(self, cell: Cell, first: Result) -> Result:
         """Run a surprise again in a new worker, unless the cache shows that this was done. A
         cell whose status varies is flaky."""
-        if first.tries or cell.column.simulated:
+        if first.tries or cell.column.simulated or first.signature == DEVICE_DOWN:
             return first
         tries = [first.status]
         # Once one try has a fault and another has none, more tries can tell nothing new.
@@ -179,7 +180,7 @@ class Evaluator:
                 bench, starting, started = self._bench, lane.pool.seconds_starting, time.monotonic()
                 sample = self._load(cell.case)
                 if fresh:
-                    lane.close()
+                    lane.close_workers()
                 key = None if fresh else self._keys.of_artifact(cell)
                 trial = bench.trial(
                     lane, self.toolchains[column.toolchain], cell, sample, key, task

@@ -1,16 +1,20 @@
 """Takes one cell through its toolchain's stages. Each core has a lane, with its own workers."""
 
 import re
+import time
 from dataclasses import replace
 
 import msgspec
 
+from opmatrix.catalog.devices import Device
 from opmatrix.catalog.toolchains import CONVERTER, Toolchain
+from opmatrix.devices.access import DeviceAccess
 from opmatrix.engine import artifacts
 from opmatrix.executors.cell_files import Answer, ExtraNeeded, Order, WorkerLost
 from opmatrix.executors.environments import Progress
 from opmatrix.executors.pool import WorkerPool
 
+_SLOW_BUILD_SECONDS = 2
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 
 
@@ -18,8 +22,18 @@ class Lane:
     def __init__(self, progress: Progress) -> None:
         self.pool = WorkerPool(progress)
         self._converters = WorkerPool(progress)
+        self._progress = progress
+        self._devices: dict[str, DeviceAccess] = {}
+
+    def access_to(self, name: str, device: Device) -> DeviceAccess:
+        return self._devices.setdefault(name, DeviceAccess(name, device, self._progress))
 
     def close(self) -> None:
+        self.close_workers()
+        for access in self._devices.values():
+            access.close()
+
+    def close_workers(self) -> None:
         self.pool.close()
         self._converters.close()
 
@@ -27,11 +41,15 @@ class Lane:
         """From another thread."""
         self.pool.cancel()
         self._converters.cancel()
+        for access in list(self._devices.values()):
+            access.cancel()
 
     def observe(self, toolchain: Toolchain, order: Order, artifact_key: str | None) -> Answer:
         """With a key, a slow build is kept, and an earlier one takes the place of a new one."""
         if artifact_key and (kept := artifacts.recall(artifact_key)):
             file, build = kept
+            if order.only_builds:
+                return Answer(build, artifact=file, awaits_runner=True)
             answer = self._observe(toolchain, replace(order, artifact=file))
             # Any fault is seen on a whole try, so that a damaged file is never the vendor's.
             if answer.seen.ending == "finished":
@@ -48,8 +66,13 @@ class Lane:
             caches_artifact=bool(artifact_key),
             converted=converted.artifact if converted else None,
         )
+        began = time.monotonic() - self.pool.seconds_starting
         answer = self._observe(toolchain, order)
-        if artifact_key and answer.can_restore and answer.artifact:
+        is_slow = time.monotonic() - self.pool.seconds_starting - began > _SLOW_BUILD_SECONDS
+        is_worth_keeping = (
+            answer.awaits_runner and is_slow if order.only_builds else answer.can_restore
+        )
+        if artifact_key and is_worth_keeping and answer.artifact:
             artifacts.remember(artifact_key, answer.artifact, answer.seen)
         return replace(answer, converted=order.converted, scratch=(answer.scratch, converted))
 

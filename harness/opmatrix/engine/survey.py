@@ -34,6 +34,8 @@ def survey(toolchain: Toolchain, options: Options) -> dict[str, Any]:
         "title": manifest.title,
         "tried": manifest.tried,
         "note": manifest.note,
+        "runner": manifest.runner and {"tried": manifest.runner.tried},
+        "emulated_targets": [name for name, each in toolchain.targets.items() if each.emulator],
         "default_target": manifest.default_target,
         "targets": {name: target.precisions for name, target in toolchain.targets.items()},
         "options": manifest.options,

@@ -3,7 +3,7 @@
 import shutil
 import threading
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,9 +11,14 @@ import msgspec
 import numpy as np
 import onnx
 
+from opmatrix.catalog.devices import find_device
+from opmatrix.catalog.manifests import Runner
 from opmatrix.catalog.options import Options
 from opmatrix.catalog.rules import Rules
 from opmatrix.catalog.toolchains import Toolchain
+from opmatrix.devices.access import DeviceAccess
+from opmatrix.devices.running import run_on_device
+from opmatrix.engine.columns import is_emulated, uses_runner
 from opmatrix.engine.judge.expectations import Criteria
 from opmatrix.engine.judge.several import worst_of
 from opmatrix.engine.judge.simulation import predict
@@ -86,9 +91,10 @@ class Bench:
         keeps = bool(self._options.artifacts) and not cell.case.is_candidate
         prepared = prepared_form(toolchain, sample)
         order = Order(sample, references.output_names, column, self._limits, prepared, task, keeps)
-        answer = lane.observe(
-            toolchain, order, None if keeps or task == "inspect" else artifact_key
-        )
+        if column.device:
+            order = self._for_device(order, toolchain, lane)
+        builds_anew = keeps or task == "inspect" or (column.device and not order.only_builds)
+        answer = lane.observe(toolchain, order, None if builds_anew else artifact_key)
         if keeps and answer.artifact and self._options.artifacts:
             _keep(answer.artifact, Path(self._options.artifacts), cell.id)
         elif keeps and answer.seen.depth and toolchain.name not in self._gave_no_artifact:
@@ -97,10 +103,16 @@ class Bench:
 
         seen, read = answer.seen, getattr(toolchain.adapter, "read", None)
         reading: Reading = read(seen, references.model) if read else Reading()
+        if answer.awaits_runner and seen.ending == "finished" and not reading.refusal:
+            access, is_emulator = self._access(lane, column), order.device == "emulator"
+            answer = run_on_device(access, toolchain, order, answer, is_emulator)
+            seen = answer.seen
         with self._judging:
             verdicts = self._verdicts(toolchain, order, answer, reading, references)
             sets = sample.all_input_sets
             verdict = worst_of(verdicts, sets.names) if sets else next(verdicts)
+        if column.device:
+            verdict, facts["ran_on"] = _as_on_device(verdict, seen, toolchain.manifest.runner)
         facts |= {
             "compiler_pass": reading.compiler_pass if seen.ending != "finished" else None,
             "details": reading.details,
@@ -108,6 +120,22 @@ class Bench:
             "extra": seen.extra,
         }
         return Trial(verdict, facts | (_costs(seen, reading) if verdict.depth else {}), answer)
+
+    def _access(self, lane: Lane, column: Column) -> DeviceAccess:
+        assert column.device
+        return lane.access_to(
+            column.device, find_device(column.device, self._options.named_devices)
+        )
+
+    def _for_device(self, order: Order, toolchain: Toolchain, lane: Lane) -> Order:
+        column = order.column
+        only_builds = uses_runner(column, toolchain, self._options)
+        if only_builds:  # Before a long build, which is of no use if the device lacks something.
+            self._access(lane, column).prepare(toolchain, column)
+        is_emulator = is_emulated(column, self._options)
+        return replace(
+            order, device="emulator" if is_emulator else "board", only_builds=only_builds
+        )
 
     def _predict(
         self, toolchain: Toolchain, column: Column, references: References
@@ -150,6 +178,17 @@ def prepared_form(toolchain: Toolchain, sample: Sample) -> Any:
     return prepare(onnx.load_from_string(inline_weights(sample, GIB).model)) if prepare else None
 
 
+def _as_on_device(
+    verdict: Verdict, seen: Observation, runner: Runner | None
+) -> tuple[Verdict, dict[str, str]]:
+    ran_on = seen.ran_on | {key: str(seen.notes[key]) for key in seen.notes.keys() & {"emulator"}}
+    if seen.ran_on and runner and not runner.tried:
+        ran_on["runner"] = "untried on a board"
+        remark = "opmatrix's runner for this toolchain is untried on a board"
+        verdict = replace(verdict, message="; ".join(filter(None, [verdict.message, remark])))
+    return verdict, ran_on
+
+
 def _require_valid_model(references: References) -> None:
     sample = references.sample
     if sample.checker_complaint and references.failure:
@@ -188,10 +227,12 @@ def _describe(model: onnx.ModelProto, sample: Sample) -> dict[str, Any]:
 
 
 def _costs(seen: Observation, reading: Reading) -> dict[str, Any]:
-    known = {**reading.estimates, "artifact_bytes": seen.artifact_bytes}
+    measured = {"artifact_bytes": seen.artifact_bytes, "milliseconds": seen.milliseconds}
+    measured = {name: value for name, value in measured.items() if value is not None}
+    estimated = [name for name in reading.estimates if name not in measured]
     slowest = sorted(reading.node_cycles.items(), key=lambda pair: -pair[1])[:_SLOWEST_NODES]
     return {
-        "costs": msgspec.convert({**known, "estimated": list(reading.estimates)}, Costs),
+        "costs": msgspec.convert({**reading.estimates, **measured, "estimated": estimated}, Costs),
         "slowest_nodes": {node: cycles for node, cycles in slowest if cycles},
         "cpu_reshapes": reading.cpu_reshapes,
     }

@@ -14,6 +14,7 @@ from opmatrix.graphs.weights import as_files
 from opmatrix.records.case import Array, InputSets, Sample
 from opmatrix.records.column import Column
 from opmatrix.records.errors import BadInput, HarnessError, Unavailable
+from opmatrix.records.heap import heap_is_damaged
 from opmatrix.records.observation import Limits, Observation
 
 # The time limit is meant for about this many calibration samples, and grows with more.
@@ -48,6 +49,9 @@ class Order:
     # The user wants the artifact; and one that compiled slowly is worth sending back anyway.
     keeps_artifact: bool = False
     caches_artifact: bool = False
+    # The kind of device that the artifact is for, and whether a runner takes over after the build.
+    device: Literal["emulator", "board"] | None = None
+    only_builds: bool = False
     # What an earlier try has made, so that its stages are skipped.
     converted: Path | None = None
     artifact: Path | None = None
@@ -77,6 +81,8 @@ class Answer:
     artifact: Path | None = None
     converted: Path | None = None
     can_restore: bool = False
+    # The driver has left the artifact to a runner.
+    awaits_runner: bool = False
     # By tensor, a reader of the toolchain's values of it: as built, and by its own exact run.
     layers: Mapping[str, Callable[[], list[Array]]] = field(default_factory=dict)
     # Keeps the scratch folder that all this is read from.
@@ -85,6 +91,7 @@ class Answer:
 
 def pack_order(order: Order, target: Target) -> tuple[dict[str, Any], dict[str, wire.Content]]:
     sample, column, limits = order.sample, order.column, order.scaled_limits
+    set_count = 1 if order.only_builds else order.set_count
     request = {
         "task": order.task,
         "target": column.target,
@@ -92,12 +99,14 @@ def pack_order(order: Order, target: Target) -> tuple[dict[str, Any], dict[str, 
         "options": target.options,
         "target_files": list(target.files),
         "vendor_options": column.options,
+        "device": order.device,
+        "only_builds": order.only_builds,
         "prepared": order.prepared,
         "inputs": list(sample.inputs),
-        "input_sets": order.set_count,
+        "input_sets": set_count,
         "calibration_sets": len(order.calibration or ()),
         "outputs": list(order.output_names),
-        "keeps_artifact": order.keeps_artifact,
+        "keeps_artifact": order.keeps_artifact or order.only_builds,
         "caches_artifact": order.caches_artifact,
         "limits": {"timeout": limits.timeout, "patience": limits.patience, "memory": limits.memory},
     }
@@ -111,7 +120,7 @@ def pack_order(order: Order, target: Target) -> tuple[dict[str, Any], dict[str, 
             request[kind], files[f"{kind}/{path.name}"] = path.name, str(path)
     first = [wire.pack(array) for array in sample.inputs.values()]
     files |= {f"inputs/0-{index}": packed for index, packed in enumerate(first)}
-    if order.set_count > 1 and sample.all_input_sets:
+    if set_count > 1 and sample.all_input_sets:
         files |= _streamed("inputs", sample.all_input_sets, first, start=1)
     if order.calibration:
         files |= _streamed("calibration", order.calibration, first, start=0)
@@ -151,6 +160,7 @@ def read_answer(seen: dict[str, Any], read: Callable[[str], bytes]) -> Answer:
         observation,
         outputs_of,
         can_restore=seen.get("can_restore", False),
+        awaits_runner=seen.get("awaits_runner", False),
         layers={tensor: partial(arrays, names) for tensor, names in layer_files.items()},
     )
 
@@ -180,7 +190,9 @@ def _refuse_non_evidence(seen: dict[str, Any], log: str) -> None:
     how = seen.get("signal") or cause or ending
     if "stage" not in seen:
         raise HarnessError(f"the cell ended before it reached the toolchain: {how}", log)
-    if ending != "refused" and not seen["in_stage"]:
+    # glibc finds damage only at some later allocation, and only native code can have done it.
+    is_delayed = how == "SIGABRT" and heap_is_damaged(log) and "emulator" not in seen["notes"]
+    if ending != "refused" and not (seen["in_stage"] or is_delayed):
         raise HarnessError(
             f"the driver ended with {how} outside a stage, after {seen['stage']}", log
         )

@@ -16,6 +16,8 @@ _HARM = {Status.PASS: 0, Status.DISPUTED: 0, Status.FALLBACK: 1, Status.MISMATCH
 _REFUSAL_HARM = 2
 # A file's size moves by less than this with the length of a name or a date in it.
 _LEAST_MOVE = 0.01
+# A measured time moves by less than this with a board's heat and load.
+_LEAST_TIMED_MOVE = 0.25
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,7 @@ def _counterpart(version: str, olds: set[str]) -> str:
 def diff(
     old: Sequence[Result], new: Sequence[Result], cost_limits: Mapping[str, float] | None = None
 ) -> Diff:
-    """A cell is held against the one with the same options, or else with the only other set."""
+    """A cell is held against the one with the same options and device, or else the only other."""
     olds = _versions(old)
     counterparts = {
         (toolchain, version): _counterpart(version, olds.get(toolchain, {version}))
@@ -108,8 +110,9 @@ def diff(
     found, matched = Diff(), set()
     for result in new:
         candidates = before.get(_place(result, counterparts[result.toolchain, result.version]), [])
+        candidates = [each for each in candidates if each.device == result.device] or candidates
         candidates = [each for each in candidates if each.options == result.options] or candidates
-        if not candidates or any(each.options != candidates[0].options for each in candidates):
+        if len({(each.column.options_json, each.device) for each in candidates}) != 1:
             found.only_new.append(result)
             continue
         earlier = candidates[-1]
@@ -131,10 +134,12 @@ def _cost_moves(old: Result, new: Result, limits: Mapping[str, float]) -> Iterat
     before, after = old.costs.known, new.costs.known
     for cost in before:
         is_alike = (cost in old.costs.estimated) == (cost in new.costs.estimated)
+        is_alike &= cost != "milliseconds" or old.device == new.device
         if is_alike and before[cost] and cost in after:
             growth = after[cost] / before[cost] - 1
             is_past_limit = cost in limits and growth > limits[cost]
-            if is_past_limit or abs(growth) >= _LEAST_MOVE:
+            is_timed = cost == "milliseconds" and cost not in new.costs.estimated
+            if is_past_limit or abs(growth) >= (_LEAST_TIMED_MOVE if is_timed else _LEAST_MOVE):
                 yield CostMove(old, new, cost, growth, is_past_limit)
 
 

@@ -12,15 +12,17 @@ import msgspec
 Executor = Literal["local", "docker", "simulated"]
 Precision = Literal["fp32", "fp16", "int8"]
 
-# How an id and a baseline's name end: the precision, then a digest of any options.
+# How an id and a baseline's name end: the precision, a digest of any options, and any device.
 ID_ENDING = re.compile(
-    rf"-(?P<precision>{'|'.join(get_args(Precision))})(?P<tag>\+[0-9a-f]{{8}})?$"
+    rf"-(?P<precision>{'|'.join(get_args(Precision))})(?P<tag>\+[0-9a-f]{{8}})?"
+    r"(?P<device>\.on_[\w.]+)?$"
 )
 SIMULATED_SUFFIX = ".simulated"
+EMULATOR = "emulator"
 
 
 class Column(msgspec.Struct, frozen=True):
-    """One toolchain version with its target, precision and options, and how it runs here."""
+    """One toolchain version with its target, precision, options and device, and its executor."""
 
     toolchain: str
     version: str
@@ -31,6 +33,8 @@ class Column(msgspec.Struct, frozen=True):
     obstacle: str = ""
     # The vendor's options as sorted JSON, so that equal options make equal columns.
     options_json: str = "{}"
+    # Where the artifact runs, as `--device` names it. With none, the toolchain runs it if it can.
+    device: str | None = None
 
     @property
     def options(self) -> dict[str, Any]:
@@ -60,12 +64,20 @@ class Column(msgspec.Struct, frozen=True):
         return f"+{hashlib.sha256(self.options_json.encode()).hexdigest()[:8]}"
 
     @property
+    def device_tag(self) -> str:
+        return f".on_{re.sub(r'[^A-Za-z0-9.]+', '_', self.device)}" if self.device else ""
+
+    def on_device(self, device: str | None) -> "Column":
+        return msgspec.structs.replace(self, device=device)
+
+    @property
     def id(self) -> str:
-        return f"{self.toolchain}-{self.version}-{self.target}-{self.precision}{self.options_tag}"
+        ending = self.precision + self.options_tag + self.device_tag
+        return f"{self.toolchain}-{self.version}-{self.target}-{ending}"
 
     @property
     def baseline_path(self) -> PurePath:
-        kind = self.options_tag + SIMULATED_SUFFIX * self.simulated
+        kind = self.options_tag + self.device_tag + SIMULATED_SUFFIX * self.simulated
         return PurePath(self.toolchain, self.version, f"{self.target}-{self.precision}{kind}.txt")
 
     @property
@@ -79,7 +91,8 @@ class Column(msgspec.Struct, frozen=True):
         options = ", ".join(self.option_texts)
         if len(options) > 60:
             options = f"options {self.options_tag}"
-        return ", ".join(filter(None, [name, self.target, self.precision, options]))
+        device = self.device and f"on {self.device}"
+        return ", ".join(filter(None, [name, self.target, self.precision, options, device]))
 
 
 def toml_value(value: Any) -> str:

@@ -7,7 +7,9 @@ import msgspec
 from opmatrix.records.case import Array
 from opmatrix.records.result import Depth, Stage
 
-Ending = Literal["finished", "raised", "refused", "exited", "signal", "timeout", "oom"]
+Ending = Literal[
+    "finished", "raised", "refused", "exited", "signal", "timeout", "oom", "device-down"
+]
 
 
 class Limits(msgspec.Struct, frozen=True):
@@ -52,6 +54,9 @@ class Observation(msgspec.Struct, frozen=True, kw_only=True):
     # The manifest's extra that the environment had, because the driver asked for it.
     extra: str | None = None
     artifact_bytes: int | None = None
+    # What the device said of itself, and the median time of one run there.
+    ran_on: dict[str, str] = {}
+    milliseconds: float | None = None
 
 
 class CpuNode(msgspec.Struct, frozen=True):

@@ -15,6 +15,8 @@ SCHEMA = 1
 ADDED_AT = " added at "
 # The signature of every mismatch whose cause is the precision.
 PRECISION_LOSS = "mismatch:compare:precision"
+# That of a model which takes its device down.
+DEVICE_DOWN = "crash:run:the device went down"
 
 Stage = Literal["convert", "load", "compile", "run", "compare"]
 Depth = Literal["compiled", "emulated", "executed"]
@@ -80,6 +82,9 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     cached: bool = False
     # The vendor's options that were set.
     options: dict[str, Any] = {}
+    # As `--device` names it; and what it said of its board, runtime and driver, or emulator.
+    device: str | None = None
+    ran_on: dict[str, str] = {}
     seconds: float = 0.0
 
     family: str = ""
@@ -132,7 +137,14 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def column(self) -> Column:
-        column = Column(self.toolchain, self.version, self.target, self.precision, self.executor)
+        column = Column(
+            self.toolchain,
+            self.version,
+            self.target,
+            self.precision,
+            self.executor,
+            device=self.device,
+        )
         return column.with_options(self.options) if self.options else column
 
     @property

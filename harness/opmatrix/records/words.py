@@ -20,3 +20,9 @@ def status_words(result: Result) -> str:
 
 def node_words(label: str, operator: str) -> str:
     return label if operator in label else f"{label} ({operator})"
+
+
+def emulation_words(result: Result) -> str:
+    """Where the numbers of an `emulated` result come from."""
+    emulator = result.ran_on.get("emulator", "an emulator")
+    return emulator if result.device else "the vendor's host simulator"

@@ -14,7 +14,7 @@ from opmatrix.records.words import node_words
 from opmatrix.reports.console import one_line
 from opmatrix.reports.costs import cost_lines
 from opmatrix.reports.output_errors import error_lines, loss_lines
-from opmatrix.reports.terminal import print_matrix, status_text
+from opmatrix.reports.terminal import device_lines, print_matrix, status_text
 from opmatrix.searches.check.search import Diagnosis, ModelFault
 from opmatrix.searches.check.turns import Turn
 from opmatrix.searches.reduce.search import Reduction, count_nodes
@@ -29,6 +29,7 @@ _KNOWN_SHOWN = 3
 def print_diagnosis(console: Console, diagnosis: Diagnosis) -> None:
     print_matrix(console, diagnosis.results)
     paragraphs = [
+        list(device_lines(diagnosis.results)),
         list(error_lines(diagnosis.results)),
         list(cost_lines(diagnosis.results)),
         list(_history(diagnosis.turns)),
@@ -78,6 +79,7 @@ def as_json(diagnosis: Diagnosis) -> dict[str, Any]:
             "searched": None if finding.culprits is None else finding.newest.id,
             "places": [_place_json(culprit) for culprit in finding.culprits or ()],
             "known": finding.known,
+            "on_host": finding.on_host and finding.on_host.id,
         }
         for finding in diagnosis.findings
     ]
@@ -128,6 +130,12 @@ def _finding(finding: ModelFault) -> Iterator[str]:
     yield f"{_title(fault, versions)}: {describe(fault)}."
     if fault.status is not Status.FALLBACK:
         yield from _message(fault, "  ")
+    if (host := finding.on_host) and host.status in (Status.PASS, Status.FALLBACK):
+        if host.depth == "compiled":
+            yield "  Without the device it is only compiled, and that shows no fault."
+        else:
+            right = "the host simulator" if host.depth == "emulated" else "this machine"
+            yield f"  Only the device is wrong: on {right} the same model is right."
 
     culprits = finding.culprits or ()
     where = f" in {fault.version}" if len(finding.results) > 1 else ""

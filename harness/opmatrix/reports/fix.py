@@ -8,7 +8,7 @@ from typing import Any
 from opmatrix.graphs.rewrites.contract import spell
 from opmatrix.history.diff import CostMove
 from opmatrix.records.result import Result, Status
-from opmatrix.records.words import node_words, status_words
+from opmatrix.records.words import emulation_words, node_words, status_words
 from opmatrix.reports.console import one_line
 from opmatrix.reports.costs import cost_words, move_words
 from opmatrix.reports.limits import title
@@ -115,7 +115,7 @@ def _worth_of(result: Result) -> str:
     if result.depth == "compiled":
         return "The toolchain built the model and did not run it, so its numbers are unchecked."
     if result.depth == "emulated":
-        return "Its numbers come from the vendor's host simulator, not from a chip."
+        return f"Its numbers come from {emulation_words(result)}, not from a chip."
     return ""
 
 

@@ -77,7 +77,7 @@ def _data(
                 **msgspec.structs.asdict(c),
                 "id": c.id,
                 "name": c.title(),
-                "tag": c.options_tag,
+                "tag": c.options_tag + c.device_tag,
                 "pastOpset": info.past_opset.get(c.id, 0),
             }
             for c in columns

@@ -87,7 +87,11 @@ def print_diff(console: Console, found: Diff) -> None:
     every = (*found.regressed, *found.changed, *found.improved, *found.fixed, *found.same)
     sides = dict.fromkeys((old.column.line, new.column.line) for old, new in every)
     for pair in [(old, new) for old, new in sides if old != new][:_MOST_GROUPS]:
-        before, after = (", ".join(each.option_texts) or "the defaults" for each in pair)
+        before, after = (
+            (", ".join(each.option_texts) or "the defaults")
+            + f", on {each.device}" * bool(each.device)
+            for each in pair
+        )
         console.print(
             one_line(f"Options of {pair[0].toolchain}: {before} -> {after}"), soft_wrap=True
         )

@@ -9,6 +9,7 @@ from rich.text import Text
 
 from opmatrix.records.column import Column
 from opmatrix.records.result import Change, Result, Status
+from opmatrix.reports.console import one_line
 from opmatrix.reports.digest import by_column
 
 _MOST_ROWS = 60
@@ -152,3 +153,10 @@ def _print_table(
         notes.append("~ is predicted from known limits; no toolchain ran.")
     text.append("".join(f"{note}\n" for note in notes), "dim")
     console.print(text, soft_wrap=True)
+
+
+def device_lines(results: Sequence[Result]) -> Iterator[str]:
+    """What each device said of itself."""
+    described = {(each.device, tuple(each.ran_on.items())): None for each in results if each.ran_on}
+    for device, facts in described:
+        yield one_line(f"On {device}: {'; '.join(f'{key} {value}' for key, value in facts)}")

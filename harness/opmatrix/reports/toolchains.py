@@ -15,6 +15,15 @@ def _how(version: dict[str, Any]) -> str:
     )
 
 
+def _devices(survey: dict[str, Any]) -> str:
+    kinds = (
+        [f"emulator for {', '.join(targets)}"] if (targets := survey["emulated_targets"]) else []
+    )
+    if runner := survey["runner"]:
+        kinds.append("a board" + ", by a runner that is untried on one" * (not runner["tried"]))
+    return "; ".join(kinds)
+
+
 def print_surveys(console: Console, surveys: list[dict[str, Any]]) -> None:
     for each in surveys:
         console.print(f"{each['name']}: {each['title']}", style="bold")
@@ -33,6 +42,8 @@ def print_surveys(console: Console, surveys: list[dict[str, Any]]) -> None:
         if each["options"]:
             listed = (f"{key} ({option.type})" for key, option in each["options"].items())
             console.print(f"  options: {', '.join(listed)}", soft_wrap=True)
+        if devices := _devices(each):
+            console.print(f"  --device: {devices}", soft_wrap=True)
         width = max(len(version["version"]) for version in each["versions"])
         for version in each["versions"]:
             console.print(f"  {version['version']:<{width}}  {_how(version)}", soft_wrap=True)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from opmatrix.records.column import toml_value
-from opmatrix.records.words import status_words
+from opmatrix.records.words import emulation_words, status_words
 from opmatrix.reports.console import one_line
 from opmatrix.reports.costs import cost_words
 from opmatrix.searches.fix.builds import Build, BuildPlan, Score
@@ -59,7 +59,7 @@ def _before_and_after(tuning: Tuning, best: Build) -> Iterator[str]:
     part = "The part for the chip" if best.plan.division else "The model"
     yield f"{part}, built anew: {status_words(tuning.confirmed)}."
     if tuning.confirmed.depth == "emulated":
-        yield "Its numbers come from the vendor's host simulator, not from a chip."
+        yield f"Its numbers come from {emulation_words(tuning.confirmed)}, not from a chip."
     if not tuning.is_reached:
         yield "The limit is NOT REACHED. This is the nearest that any build came."
 

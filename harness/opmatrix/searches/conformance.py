@@ -141,7 +141,7 @@ def _adapter(toolchain: Toolchain) -> str:
 def _script(toolchain: Toolchain) -> str:
     if (toolchain.folder / SCRIPT_TEMPLATE).is_file() or not toolchain.driver_files:
         return ""
-    calls = driver_calls(toolchain, runs=True, is_fallback=False)
+    calls = driver_calls(toolchain, "execute", is_fallback=False)
     if not calls.functions & {"build", "run"}:
         return "driver.py defines neither build(job, loaded) nor run(job)"
     for text in (calls.source, *calls.files.values()):

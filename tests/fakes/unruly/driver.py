@@ -43,6 +43,11 @@ def abort(job):
     os.abort()
 
 
+def damaged_heap(job):
+    print("free(): invalid next size (fast)")
+    os.abort()
+
+
 def overflow_stack(job):
     nested = ()
     for _ in range(500_000):

@@ -22,7 +22,7 @@ from opmatrix.graphs.rewrites.operators import (
     scatter_as_gather,
     split_as_slices,
 )
-from opmatrix.graphs.rewrites.size import pool_chain
+from opmatrix.graphs.rewrites.size import pool_chain, squarer
 from opmatrix.graphs.rewrites.tidying import idle_node
 from support.rewriting import (
     OPSETS,
@@ -194,3 +194,11 @@ def test_a_scatter_as_gathers(data, reduction):
 def test_nothing_is_offered_where_it_would_change_the_meaning(rewrite, build):
     g = Graph(18)
     assert not offered(rewrite, built(g, build(g)))
+
+
+@seeded
+@given(OPSETS, st.integers(600, 3000), st.sampled_from([2, 6, 35]))
+def test_a_long_axis_becomes_even_sides(opset, length, factor):
+    g = Graph(opset)
+    (model,) = rewritten(squarer, g, g.Sub(g.input(1, length * factor), 0.5))
+    assert max(tensor_types(model)[nodes_of(model, "Sub")[0].output[0]].shape) <= length

@@ -1,5 +1,8 @@
 """Tidying keeps a model's outputs, and takes out what it says."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import onnx
 import pytest
@@ -170,3 +173,13 @@ def test_a_cut_does_not_make_the_data_a_constant():
     part.graph.initializer.append(onnx.numpy_helper.from_array(np.array([1]), index))
     assert ModelView(part).constant(index) == [1]
     assert ModelView(part, whole=ModelView(whole)).constant(index) is None
+
+
+def test_every_rewrite_is_listed_and_has_a_test():
+    files = {path.stem for path in Path(listing.__file__).parent.glob("*/[a-z]*.py")}
+    listed = {
+        each.__module__.rpartition(".")[2] for each in listing.OF_A_PLACE + listing.OF_THE_MODEL
+    }
+    tests = "".join(path.read_text() for path in Path(__file__).parent.glob("*.py"))
+    assert files == listed
+    assert [name for name in files if not re.search(rf"\b{name}(, g|\.| if| as )", tests)] == []

@@ -4,6 +4,8 @@ import hashlib
 import re
 from collections.abc import Iterable, Sequence
 
+from opmatrix.records.heap import heap_is_damaged
+
 _LONGEST = 150
 _SIGNED_FRAMES = 3
 _FRAME = re.compile(r"(?:.*/)?(?P<library>[^/(]*)\((?P<symbol>[^+)]*)\+(?P<offset>\w+)\)\s*\[")
@@ -12,12 +14,6 @@ _FRAME = re.compile(r"(?:.*/)?(?P<library>[^/(]*)\((?P<symbol>[^+)]*)\+(?P<offse
 _PLUMBING = re.compile(
     r"(lib)?python[\d.]*m?(\.so.*)?$|_ctypes\.|libffi|linux-vdso|ld-linux"
     r"|lib(c|m|pthread|stdc\+\+|gcc_s)(-[\d.]+)?\.so"
-)
-# glibc's words for a heap that something earlier has damaged. Where it notices is chance.
-_HEAP = re.compile(
-    r"^(?:(?:m|re|c)alloc|free|munmap_chunk|malloc_consolidate)\(\): .*|^double free or corruption"
-    r"|^corrupted (?:size|double-linked)|^(?:Fatal glibc error: |.*: )malloc\.c:",
-    re.MULTILINE,
 )
 _FUNCTION_WORDS = {"a", "an", "as", "at", "be", "by", "if", "in", "is", "it", "no", "of", "on"}
 _FUNCTION_WORDS |= {"or", "to"}
@@ -32,10 +28,6 @@ def native_frames(lines: Iterable[str]) -> tuple[str, ...]:
             place = f"({frame['symbol']})" if frame["symbol"] else ""
             frames.append(f"{frame['library']}{place}+{frame['offset']}")
     return tuple(frames)
-
-
-def heap_is_damaged(log: str) -> bool:
-    return bool(_HEAP.search(log[-2000:]))
 
 
 def crash_trace(frames: Sequence[str], log: str, compiler_pass: str | None) -> str:

@@ -9,14 +9,14 @@ from opmatrix.engine.judge.outputs import Comparison, compare
 from opmatrix.engine.judge.signatures import (
     crash_trace,
     general_form,
-    heap_is_damaged,
     native_frames,
     signature,
 )
 from opmatrix.records.case import Array
+from opmatrix.records.heap import heap_is_damaged
 from opmatrix.records.observation import CpuNode, Limits, Observation, Reading
 from opmatrix.records.outputs import Cause, Difference, OutputCheck
-from opmatrix.records.result import ADDED_AT, PRECISION_LOSS, Depth, Stage, Status
+from opmatrix.records.result import ADDED_AT, DEVICE_DOWN, PRECISION_LOSS, Depth, Stage, Status
 
 _KEPT_FRAMES = 12
 _NO_REFERENCE = "neither reference runs this model, so it may be invalid"
@@ -71,6 +71,11 @@ def judge(
     if (suspicion := _suspicion(seen, reading, subject)) and expectations.failure:
         message = f"it fails, but so do the references, so {suspicion} ({expectations.failure})"
         return Verdict(Status.UNAVAILABLE, message)
+    if seen.ending == "device-down":
+        message = (
+            f"twice, the connection to the device was lost while it ran this model ({seen.message})"
+        )
+        return Verdict(Status.CRASH, message, "run", signature=DEVICE_DOWN)
     if seen.ending == "signal":
         return _crash(seen, reading)
     if seen.ending in ("timeout", "oom"):

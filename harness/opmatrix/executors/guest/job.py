@@ -50,6 +50,8 @@ class Job:
         self.converted: Optional[str] = self._sent("converted")
         self.target: str = request["target"]
         self.precision: str = request["precision"]
+        # Where the artifact will run: "emulator", "board", or None for the toolchain's own way.
+        self.device: Optional[str] = request["device"]
         # The target's options from the manifest. Each of its `files` is here as a path.
         self.options: Dict[str, Any] = dict(request["options"])
         for name in request["target_files"]:

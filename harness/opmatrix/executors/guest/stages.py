@@ -46,6 +46,9 @@ def _in_stages(driver: Any, job: Job, task: str) -> None:
         built = driver.restore(job, job._saved_artifact)
     else:
         built = _build(driver, job)
+    if job._request["only_builds"] and not job._is_only_compiled:
+        job._record(awaits_runner=True)
+        job.compiled()
     if job._is_only_compiled or not hasattr(driver, "execute"):
         if not job._is_only_compiled:
             job.compiled()
@@ -55,7 +58,7 @@ def _in_stages(driver: Any, job: Job, task: str) -> None:
             outputs = driver.execute(job, built, inputs)
         if outputs is None:
             job.fail("execute returned no outputs")
-        job.ran(outputs, emulated=getattr(driver, "EMULATED", False))
+        job.ran(outputs, emulated=getattr(driver, "EMULATED", False) or job.device == "emulator")
     if task == "inspect" and hasattr(driver, "inspect"):
         job._save_layers(driver.inspect(job, built, job.inputs))
 

@@ -49,7 +49,7 @@ from opmatrix.graphs.rewrites.operators import (
     two_class_softmax,
 )
 from opmatrix.graphs.rewrites.ranges import may_be_infinite
-from opmatrix.graphs.rewrites.size import conv_width, pieces, pool_by_axis, pool_chain
+from opmatrix.graphs.rewrites.size import conv_width, pieces, pool_by_axis, pool_chain, squarer
 from opmatrix.graphs.rewrites.tidying import (
     constants,
     idle_node,
@@ -114,6 +114,7 @@ OF_A_PLACE: tuple[Rewrite, ...] = (
     integers_as_floats.variants,
     elementwise_4d.variants,
     swapped_operands.variants,
+    squarer.variants,
     pieces.variants,
 )
 # These may touch every node.

@@ -15,7 +15,7 @@ const KINDS = {
   "harness-error": ["?", "harness-error", "opmatrix failed. This says nothing of the toolchain."],
   disputed: ["±", "disputed", "The references disagree, and the toolchain agrees with one."],
   executed: ["✓", "pass, executed", "It ran, and the outputs match the reference."],
-  emulated: ["(✓)", "pass, emulated", "Right on the vendor's host simulator. No chip ran it."],
+  emulated: ["(✓)", "pass, emulated", "Right on the vendor's host simulator, or on an emulator. No chip ran it."],
   compiled: ["○", "pass, compiled only", "It compiled. No output was compared."],
   predicted: ["~", "no known limit", "It hits no known limit, which doesn't mean that it works."],
   unavailable: ["–", "unavailable", "It couldn't run here."],

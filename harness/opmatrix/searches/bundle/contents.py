@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from opmatrix.catalog.options import Options
 from opmatrix.engine.judge.signatures import native_frames
 from opmatrix.engine.trial import prepared_form
 from opmatrix.executors.guest.job import calibration_samples
@@ -18,9 +19,11 @@ from opmatrix.graphs.nodes import opset_of
 from opmatrix.graphs.weights import as_files
 from opmatrix.records.case import Array
 from opmatrix.records.errors import BadInput
+from opmatrix.records.result import Result
 from opmatrix.searches.bundle.driver_calls import driver_calls
 from opmatrix.searches.bundle.evidence import BundleEvidence
 from opmatrix.searches.bundle.faults import NOISE, ScriptFault
+from opmatrix.searches.bundle.on_device import device_kind, device_run, without_address
 from opmatrix.searches.bundle.privacy import Scrubber
 from opmatrix.searches.bundle.recipes import recipe_for
 from opmatrix.searches.bundle.rendering import DRIVER_TEMPLATE, SCRIPT_TEMPLATE, render
@@ -41,12 +44,18 @@ class Contents:
     """First what the script needs; then, once it has been run, what is said about it."""
 
     def __init__(
-        self, folder: Path, report: BundleEvidence, fault: ScriptFault, scrub: Scrubber
+        self,
+        folder: Path,
+        report: BundleEvidence,
+        fault: ScriptFault,
+        scrub: Scrubber,
+        options: Options,
     ) -> None:
         self._folder, self._report, self._scrub = folder, report, scrub
         # What each file holds, for the README.
         self._files: dict[str, str] = {}
-        self._result = scrub.result(report.result)
+        self._options, self._on_device = options, device_run(report, options)
+        self._result = self._public(report.result)
         self._recipe = recipe_for(report.toolchain, self._result.version, self._result.extra)
         result, manifest = self._result, report.toolchain.manifest
         target = report.toolchain.targets[result.target]
@@ -65,6 +74,8 @@ class Contents:
             "calibration": [],
             "vendor_options": result.options,
             "converted": None,
+            "device": device_kind(report.result.column, options),
+            "on_device": self._on_device,
             "attach": self._attach,
             "headline": headline(manifest.title, result, fault),
             "noise": NOISE,
@@ -108,6 +119,9 @@ class Contents:
             self._write("prepared.json", about, json.dumps(prepared_form(report.toolchain, sample)))
         for name, source in report.toolchain.targets[self._result.target].files.items():
             shutil.copyfile(source, self._place(f"target/{name}", "Describes the target."))
+        for name, content in self._on_device.files.items() if self._on_device else ():
+            data = content if isinstance(content, bytes) else content.read_bytes()
+            self._place(name, "For the device, where `repro.py` sends it.").write_bytes(data)
         self._render("repro.py", "Calls the toolchain, and checks for the fault.", self._template())
         if self._recipe.requirements:
             self._write("requirements.txt", "The pinned packages.", self._recipe.requirements)
@@ -118,13 +132,17 @@ class Contents:
         if self._recipe.requirements or self._recipe.image:
             self._render("Dockerfile", "The same, as an image.", "Dockerfile.j2")
 
+    def _public(self, result: Result) -> Result:
+        return self._scrub.result(without_address(result, self._options))
+
     def _template(self) -> str:
         """The folder's own, or else the one that is filled from its driver."""
         toolchain = self._report.toolchain
-        if (toolchain.folder / SCRIPT_TEMPLATE).is_file():
+        if (toolchain.folder / SCRIPT_TEMPLATE).is_file() and not self._on_device:
             return SCRIPT_TEMPLATE
         is_fallback = self._facts["fault"].kind == "fallback"
-        self._facts["driver"] = calls = driver_calls(toolchain, self._facts["runs"], is_fallback)
+        last_call = "save" if self._on_device else "execute" if self._facts["runs"] else None
+        self._facts["driver"] = calls = driver_calls(toolchain, last_call, is_fallback)
         for name, text in calls.files.items():
             self._write(name, "Used by `repro.py`.", text)
         return DRIVER_TEMPLATE
@@ -140,7 +158,7 @@ class Contents:
         if replay.log:
             self._write("repro.log", "What `repro.py` wrote, run from this zip.", scrub(replay.log))
         environment = scrub.within(report.environment)
-        versions = {name: each and scrub.result(each) for name, each in report.versions.items()}
+        versions = {name: each and self._public(each) for name, each in report.versions.items()}
         index = {
             "format": FORMAT,
             "opmatrix": version("opmatrix"),

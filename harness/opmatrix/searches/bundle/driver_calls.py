@@ -7,10 +7,10 @@ from opmatrix.catalog.toolchains import Toolchain
 from opmatrix.records.errors import BadInput
 from opmatrix.searches.bundle.excerpts import defined_names, excerpt
 
-_STAGE_FUNCTIONS = ("warm_up", "convert", "load", "build", "execute")
+_STAGE_FUNCTIONS = ("warm_up", "convert", "load", "build")
 # What the templates define around the driver's source.
 _SCRIPTS_OWN = {"Job", "arrays", "call_toolchain", "difference", "finish", "main", "stage", "words"}
-_SCRIPTS_OWN |= {"BYTES", "MESSAGE", "ON_CPU", "SCRIPT", "SECONDS", "STAGES", "on_cpu"}
+_SCRIPTS_OWN |= {"BYTES", "MESSAGE", "ON_CPU", "SCRIPT", "SECONDS", "STAGES", "on_cpu", "on_device"}
 
 
 @dataclass(frozen=True)
@@ -27,11 +27,13 @@ class DriverCalls:
     placement: str
 
 
-def driver_calls(toolchain: Toolchain, runs: bool, is_fallback: bool) -> DriverCalls:
+def driver_calls(toolchain: Toolchain, last_call: str | None, is_fallback: bool) -> DriverCalls:
+    """`last_call` is the driver's function that follows the build, if the fault needs one."""
     driver = toolchain.folder / "driver.py"
     defined = defined_names(driver)
-    functions = defined & set(_STAGE_FUNCTIONS if "build" in defined else ("warm_up", "run"))
-    functions -= set() if runs else {"execute"}
+    functions = defined & set(
+        (*_STAGE_FUNCTIONS, last_call or "build") if "build" in defined else ("warm_up", "run")
+    )
     own = excerpt(driver, functions)
     siblings = {path.stem: path for path in toolchain.driver_files if path != driver}
     files, waiting = {}, sorted(own.imports & siblings.keys())

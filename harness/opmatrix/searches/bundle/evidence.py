@@ -18,7 +18,7 @@ from opmatrix.records.case import Array, Case, Cell, Sample
 from opmatrix.records.column import Column
 from opmatrix.records.errors import HarnessError, Unavailable
 from opmatrix.records.observation import Observation
-from opmatrix.records.result import Result, Status
+from opmatrix.records.result import DEVICE_DOWN, Result, Status
 from opmatrix.records.words import status_words
 from opmatrix.searches.bundle.privacy import Scrubber, stripped
 from opmatrix.searches.reduce.search import NotReduced, reduce
@@ -134,6 +134,11 @@ def _require_fault(result: Result) -> Result:
         )
     if not result.status.is_fault:
         raise NoEvidence(f"there is no fault to report: {result.id} is {status_words(result)}")
+    if result.signature == DEVICE_DOWN:
+        raise NoEvidence(
+            "this model takes the device down, and a bundle's script would do so again; make it "
+            "small with `opmatrix reduce`, and send the vendor the file that --artifacts keeps"
+        )
     if result.cause == "precision":
         raise NoEvidence(
             f"the cause of this mismatch is the precision: a correct implementation of "

@@ -6,12 +6,14 @@ import signal
 from dataclasses import dataclass
 from pathlib import Path
 
+from opmatrix.engine.columns import uses_runner
 from opmatrix.engine.evaluator import Evaluator
 from opmatrix.executors.choice import extra_site, open_channel
 from opmatrix.records.column import Column
 from opmatrix.records.errors import Unavailable
 from opmatrix.searches.bundle.faults import ScriptFault
 from opmatrix.searches.bundle.launch import Ending, run_here, run_over
+from opmatrix.searches.bundle.on_device import device_variables
 
 # A corrupted heap or unset memory doesn't show every time.
 _TRIES = {"signal": 3, "mismatch": 3}
@@ -53,6 +55,8 @@ def _launch(
 ) -> Ending:
     toolchain = evaluator.toolchains[column.toolchain]
     if not (python := evaluator.interpreter(column)):
+        if uses_runner(column, toolchain, evaluator.options):
+            raise Unavailable("a container can't reach the device")
         channel = open_channel(toolchain, column.version, column.executor, lambda text: None, extra)
         return run_over(archive, channel, seconds)
     version = toolchain.versions[column.version]
@@ -63,7 +67,9 @@ def _launch(
         variables = {name: text for name, text in os.environ.items() if "PYTHON" not in name}
     if extra:
         variables["PYTHONPATH"] = str(extra_site(toolchain, column.version, extra, lambda _: None))
-    return run_here(archive, python, variables, seconds)
+    return run_here(
+        archive, python, variables | device_variables(column, evaluator.options), seconds
+    )
 
 
 def _read(status: int, log: str, fault: ScriptFault) -> tuple[bool, str]:

@@ -54,7 +54,8 @@ def write_bundle(
     scrub = Scrubber(
         [cache_folder(), toolchain.folder, *([case.path.parent] if case.path else [])],
         {**os.environ, **manifest.environment, **source.environment},
-        public=f"{column.id} {manifest.title} {manifest.package} {source.image} {case.name}",
+        public=f"{column.on_device(None).id} {manifest.title} {manifest.package} {source.image} "
+        f"{case.name}",
     )
     report = gather(
         evaluator,
@@ -72,7 +73,7 @@ def write_bundle(
         # Beside `out`, so that the last step is a rename.
         with tempfile.TemporaryDirectory(prefix=".opmatrix-", dir=out.parent) as scratch:
             folder, archive = Path(scratch, "files"), Path(scratch, "bundle.zip")
-            contents = Contents(folder, report, fault, scrub)
+            contents = Contents(folder, report, fault, scrub, evaluator.options)
             contents.write_script()
             _add_new_files(folder, archive)
             progress("running repro.py from the unpacked zip")

@@ -1,6 +1,6 @@
 """One model on every version: where its faults came and went, and which nodes have them."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -35,6 +35,8 @@ class ModelFault:
     unsearched: str = ""
     # The cases that a baseline lists with the same fault.
     known: tuple[str, ...] = ()
+    # Of a fault on a device: what the same version does without it.
+    on_host: Result | None = None
 
     @property
     def newest(self) -> Result:
@@ -47,7 +49,7 @@ class Diagnosis:
     turns: tuple[Turn, ...]
     findings: tuple[ModelFault, ...]
     interrupted: bool = False
-    # The versions that were asked for by name and gave no verdict.
+    # The versions and devices that were asked for by name and gave no verdict.
     never_ran: tuple[str, ...] = ()
 
     @property
@@ -72,16 +74,20 @@ def check(
 ) -> Diagnosis:
     """Ctrl-C during the searches ends them, and keeps all that was found before."""
     columns = evaluator.columns(case)
-    results = evaluate_everywhere(evaluator, case, columns, progress)
+    # Beside a device stands the toolchain's own run, which tells a board's fault from a compiler's.
+    on_host = [evaluator.placed(each.on_device(None)) for each in columns if each.device]
+    results = evaluate_everywhere(evaluator, case, [*dict.fromkeys(on_host), *columns], progress)
+    hosts = {each.column: each for each in results if not each.device}
     changes = [
         turn
         for line in _grouped(results, _line)
         for turn in turns(line, evaluator.toolchains[line[0].toolchain])
     ]
-    faults = [result for result in results if result.status.is_fault]
+    faults = [each for each in results if each.status.is_fault and not _is_as_on_host(each, hosts)]
     findings, interrupted = [], False
     for same in _grouped(faults, _identity):
         finding = ModelFault(tuple(same), unsearched="interrupted" if interrupted else "skipped")
+        host = hosts.get(same[-1].column.on_device(None)) if same[-1].device else None
         if not needs_search(finding.newest) or (search and not interrupted):
             try:
                 finding = _with_culprits(evaluator, case, finding, progress)
@@ -89,10 +95,20 @@ def check(
                 finding, interrupted = replace(finding, unsearched="interrupted"), True
             except HarnessError as error:
                 finding = replace(finding, unsearched=f"stopped by a harness error: {error}")
-        findings.append(replace(finding, known=_known_as(finding, known)))
+        findings.append(replace(finding, known=_known_as(finding, known), on_host=host))
     named = named_versions(evaluator.options, evaluator.toolchains, columns)
-    absent = never_ran(named, results)
+    absent = [*never_ran(named, results)]
+    reached = {each.device for each in results if each.status.is_verdict}
+    absent += [name for name in evaluator.options.devices if name not in reached]
     return Diagnosis(tuple(results), tuple(changes), tuple(findings), interrupted, tuple(absent))
+
+
+def _is_as_on_host(result: Result, hosts: Mapping[Column, Result]) -> bool:
+    host = hosts.get(result.column.on_device(None)) if result.device else None
+    return host is not None and (host.signature, host.cpu_nodes) == (
+        result.signature,
+        result.cpu_nodes,
+    )
 
 
 def _with_culprits(

@@ -50,6 +50,7 @@ class Experience:
     attempts: list[Attempt] = field(default_factory=list)
     # By the column's id and the likeness of a place: the steps that cured it, or none.
     steps: dict[tuple[str, bytes], Sequence[Step]] = field(default_factory=dict)
+    helps: dict[tuple[object, ...], bool] = field(default_factory=dict)
     tried: set[tuple[object, ...]] = field(default_factory=set)
 
     def is_new(self, *key: object) -> bool:
@@ -81,22 +82,25 @@ class Planner:
         # Until the model works, one node fewer on the CPU is no progress that can be seen.
         culprits = revision.culprits[position]
         self.places = [each.nodes for each in culprits if works(each.result) == works(self._result)]
-        # The cures of this round so far, for when it is cut short.
-        self.found: list[Plan] = []
+        # By their likeness: like places are changed together, or not at all.
+        self._cures: dict[bytes, list[Edit]] = {}
+
+    @property
+    def found(self) -> list[Plan]:
+        """The plans of this round so far."""
+        return [Plan(tuple(edits)) for edits in self._cures.values()]
 
     def rounds(self) -> Iterator[list[Plan]]:
         """Each holds plans that can be carried out together. The smallest changes come first."""
         for is_wide in (False, True):
-            self.found = []
             changed: set[str | None] = set()
             for place in self._with_twins:
-                if changed.isdisjoint(self._labels(place)) and (
-                    cure := self._cure(place, is_wide, changed)
-                ):
-                    self.found.append(Plan(cure.edits))
-                    changed.update(_touched(cure))
-            found, self.found = self.found, []
-            yield found
+                is_free = changed.isdisjoint(self._labels(place))
+                if is_free and (found := self._cure(place, is_wide, changed)):
+                    self._cures.setdefault(found[0], []).extend(found[1].edits)
+                    changed.update(_touched(found[1]))
+            plans, self._cures = self.found, {}
+            yield plans
         yield from ([plan] for plan in self._for_the_model())
         yield from ([plan] for plan in self._workarounds())
 
@@ -160,7 +164,9 @@ class Planner:
             return works(result) and not result.cpu_places.isdisjoint(labels)
         return result.status.is_fault and not works(result)
 
-    def _cure(self, place: Sequence[int], is_wide: bool, changed: set[str | None]) -> Cure | None:
+    def _cure(
+        self, place: Sequence[int], is_wide: bool, changed: set[str | None]
+    ) -> tuple[bytes, Cure] | None:
         labels, part = self._labels(place), self._part(place, is_wide)
         key = self._column.id, likeness(part, labels)
         known = self._experience.steps.get(key)
@@ -177,7 +183,24 @@ class Planner:
         if cure is None or not changed.isdisjoint(_touched(cure)):
             return None
         self._experience.tried.add((*key, *labels))
-        return cure
+        is_sure = is_wide or not works(self._result) or self._helps_around(place, cure)
+        return (key[1], cure) if is_sure else None
+
+    def _helps_around(self, place: Sequence[int], cure: Cure) -> bool:
+        """A compiler places a node by its neighbours too, and they are quicker to ask than the
+        whole model."""
+        part = self._part(place, is_wide=True)
+        key = self._column.id, likeness(part, self._labels(place)), cure.steps
+        if key not in self._experience.helps:
+            self._budget.go_on(f"trying {self._labels(place)[-1]} among its neighbours")
+            try:
+                pair = [rewritten(part, cure.edits), part]
+            except DoesNotApply:
+                return True
+            after, before = self._trials.in_parallel(self._trials.evaluate, pair)
+            is_shown = self._shows_fault(before, self._labels(place))
+            self._experience.helps[key] = not is_shown or is_better(after, before)
+        return self._experience.helps[key]
 
     def _suits_others(self, new: Sample, old: Sample) -> bool:
         def is_content(column: Column) -> bool:

@@ -174,7 +174,7 @@ def _toolchains_values(
         outputs = evidence.observation.outputs if evidence.observation else None
         return evidence.result, fitted(zip(names, outputs or (), strict=False))
 
-    if evaluator.toolchains[column.toolchain].manifest.dumps_layers:
+    if evaluator.toolchains[column.toolchain].manifest.dumps_layers and not column.device:
         progress("asking the toolchain for its inner values")
         answer = evaluator.examine(Cell(case.with_sample(sample), column), task="inspect").answer
         dumped = ((name, read()) for name, read in (answer.layers if answer else {}).items())

@@ -1,0 +1,215 @@
+"""One connection to a device, with a scratch folder of its own there."""
+
+import math
+import shlex
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from opmatrix.catalog.devices import Device
+from opmatrix.catalog.toolchains import Toolchain
+from opmatrix.devices.exchange import (
+    LACKING,
+    RUNNING,
+    Files,
+    RunnerReport,
+    facts_in,
+    pack,
+    read_report,
+)
+from opmatrix.devices.kits import kit_files
+from opmatrix.devices.links import LinkLost, open_link
+from opmatrix.executors.environments import Progress
+from opmatrix.records.column import EMULATOR, Column
+from opmatrix.records.errors import HarnessError, Unavailable
+
+_TOOLS = ("tar", "head", "tail", "timeout", "mktemp")
+_LOG_BYTES = 64_000
+_CHECK_SECONDS = 300
+_KILLED = 128 + 9
+_NOT_FOUND = 127
+_RESULTS = f"log {RUNNING} facts.txt milliseconds.txt output-*"
+
+
+class LostWhileRunning(LinkLost):
+    """The link ended while the runner had the model."""
+
+
+@dataclass(frozen=True)
+class RunnerEnding:
+    # As a shell gives it: 128 and more for a signal. None if the time limit stopped it.
+    status: int | None
+    report: RunnerReport
+
+
+class Connection:
+    def __init__(self, name: str, device: Device, progress: Progress) -> None:
+        self._name, self._device, self._progress = name, device, progress
+        self._link = open_link(device.address)
+        self.folder = ""
+        # By toolchain, version and target: the runner's folder and what it said of the device.
+        self._kits: dict[tuple[str, ...], tuple[str, dict[str, str]] | Unavailable] = {}
+
+    def open(self, left_behind: str = "") -> None:
+        """`left_behind` is the folder of an earlier connection that was lost."""
+        lacking = "; ".join(
+            f"command -v {tool} >/dev/null || echo lacks: {tool}" for tool in _TOOLS
+        )
+        places = (
+            shlex.quote(self._device.folder)
+            if self._device.folder
+            else '"${TMPDIR:-/tmp}" /data/local/tmp'
+        )
+        _, said = self._link.run(
+            f"{lacking}; echo machine: $(uname -m); echo system: $(uname -sr)\n"
+            "echo board: $(cat /proc/device-tree/model 2>/dev/null | tr -d '\\0')\n"
+            f'for place in {places}; do made=$(mktemp -d "$place/opmatrix-XXXXXX") && break; done\n'
+            'echo "folder: $made"'
+        )
+        facts = facts_in(said)
+        self.folder = facts.get("folder", "")
+        if "lacks" in facts:
+            raise Unavailable(f"the device {self._name} has no `{facts['lacks']}`")
+        if not self.folder:
+            raise Unavailable(
+                f"no folder can be made on {self._name}; set `folder` in its settings"
+            )
+        self.machine = facts.get("machine", "")
+        self._board = ", ".join(
+            facts[key] for key in ("board", "machine", "system") if key in facts
+        )
+        removal = f"cd /; rm -rf {shlex.quote(self.folder)}"
+        if self._link.keeps_a_shell:
+            self._link.run(f"trap {shlex.quote(removal)} EXIT; trap exit HUP PIPE TERM")
+        if left_behind:
+            self._link.run(f"rm -rf {shlex.quote(left_behind)}")
+
+    def prepare(self, toolchain: Toolchain, column: Column) -> dict[str, str]:
+        """Sends the runner, once, and returns what it says of the device."""
+        key = column.toolchain, column.version, column.target
+        if key not in self._kits:
+            try:
+                self._kits[key] = self._install(toolchain, column)
+            except Unavailable as error:
+                self._kits[key] = error
+        if isinstance(kit := self._kits[key], Unavailable):
+            raise kit
+        return kit[1]
+
+    def is_prepared(self, column: Column) -> bool:
+        return isinstance(self._kits.get((column.toolchain, column.version, column.target)), tuple)
+
+    def start_cell(self, files: Files) -> None:
+        self._send(files, "cell", is_new=True)
+
+    def run(
+        self, toolchain: Toolchain, column: Column, inputs: Files, seconds: float, is_timed: bool
+    ) -> RunnerEnding:
+        kit = self._kits[column.toolchain, column.version, column.target]
+        assert not isinstance(kit, Unavailable)
+        self._send(inputs, "cell")
+        cell, limit = self._at("cell"), math.ceil(seconds)
+        runner = self._runner(
+            toolchain, column, kit[0], "run", limit, OPMATRIX_TIMED="1" * is_timed
+        )
+        began = time.monotonic()
+        try:
+            _, said = self._link.run(
+                f"cd {cell}; rm -f {_RESULTS}; {runner} >all 2>&1; echo status: $?\n"
+                f"tail -c {_LOG_BYTES} all >log; rm all\n"
+                f"tar cf ../results $(ls -d {_RESULTS} 2>/dev/null) && "
+                "echo size: $(wc -c <../results)",
+                limit + 60,
+            )
+        except LinkLost as error:
+            raise LostWhileRunning(str(error)) from None
+        is_late, facts = time.monotonic() - began >= limit, facts_in(said)
+        if "size" not in facts:
+            raise HarnessError(f"the results can't be packed on {self._name}: {said[-300:]}")
+        status = int(facts["status"])
+        with tempfile.TemporaryDirectory(prefix="opmatrix-") as scratch:
+            self._link.pull(f"{self.folder}/results", int(facts["size"]), Path(scratch, "results"))
+            report = read_report(Path(scratch, "results"), has_outputs=not status)
+        return RunnerEnding(None if status == _KILLED and is_late else status, report)
+
+    def kill(self) -> None:
+        self._link.kill()
+
+    def close(self) -> None:
+        if self.folder and not self._link.keeps_a_shell:
+            with suppress(LinkLost):
+                self._link.run(f"rm -rf {shlex.quote(self.folder)}", 10)
+        self._link.close()
+
+    def _install(self, toolchain: Toolchain, column: Column) -> tuple[str, dict[str, str]]:
+        wanted, is_emulated = (
+            toolchain.targets[column.target].machine,
+            self._device.address == EMULATOR,
+        )
+        if wanted and wanted != self.machine and not is_emulated:
+            hint = f"; try --device {EMULATOR}" * bool(toolchain.targets[column.target].emulator)
+            raise Unavailable(
+                f"{column.target} is built for {wanted}, and {self._name} is {self.machine}{hint}"
+            )
+        folder = f"runner{len(self._kits)}"
+        self._send(
+            kit_files(toolchain, column.version, wanted or self.machine, self._progress),
+            folder,
+            is_new=True,
+        )
+        check = self._runner(toolchain, column, folder, "check", _CHECK_SECONDS)
+        status, said = self._link.run(f"cd {self._at(folder)}; {check}", _CHECK_SECONDS + 60)
+        last_line = said.rpartition("\n")[2]
+        if status in (LACKING, _NOT_FOUND):
+            raise Unavailable(f"on {self._name}: {last_line}")
+        if status:
+            raise HarnessError(f"the runner can't be set up on {self._name}: {last_line}", said)
+        return folder, ({} if is_emulated else {"board": self._board}) | facts_in(said)
+
+    def _runner(
+        self,
+        toolchain: Toolchain,
+        column: Column,
+        folder: str,
+        verb: str,
+        seconds: int,
+        **more: str,
+    ) -> str:
+        assert toolchain.manifest.runner
+        interpreter, program = toolchain.manifest.runner.command
+        variables = self._device.environment | more | runner_variables(column, self._device)
+        words = [
+            "env",
+            *map("=".join, variables.items()),
+            interpreter,
+            f"../{folder}/{program}",
+            verb,
+        ]
+        return f"TMPDIR={self._at('')} timeout -s KILL {seconds} {shlex.join(words)}"
+
+    def _at(self, name: str) -> str:
+        return shlex.quote(f"{self.folder}/{name}")
+
+    def _send(self, files: Files, folder: str, is_new: bool = False) -> None:
+        with tempfile.TemporaryDirectory(prefix="opmatrix-") as scratch:
+            pack(files, archive := Path(scratch, "files"))
+            self._link.push(archive, f"{self.folder}/files")
+            size = archive.stat().st_size
+        there = self._at(folder)
+        status, said = self._link.run(
+            f"rm -rf {there}; mkdir {there}; " * is_new
+            + f"cd {there} && [ $(wc -c <../files) -eq {size} ] && tar xmf ../files && rm ../files"
+        )
+        if status:
+            raise HarnessError(
+                f"files can't be written on {self._name}: {said or 'its disk is full'}"
+            )
+
+
+def runner_variables(column: Column, device: Device) -> dict[str, str]:
+    return {
+        "OPMATRIX_TARGET": column.target,
+        "OPMATRIX_EMULATED": "1" * (device.address == EMULATOR),
+    }

@@ -1,0 +1,218 @@
+"""The ways to a device: a shell that stays open, here or behind `ssh`, and the system's `adb`."""
+
+import secrets
+import shlex
+import shutil
+import subprocess
+import tempfile
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Protocol, cast
+
+import psutil
+
+from opmatrix.catalog.devices import adb_serial, ssh_arguments
+from opmatrix.records.errors import HarnessError, Unavailable
+
+# A prompt would hang a night, and a board that has lost its power closes no connection.
+_SSH_OPTIONS = (
+    "BatchMode=yes",
+    "ConnectTimeout=10",
+    "ServerAliveInterval=5",
+    "ServerAliveCountMax=4",
+)
+_SECONDS = 60
+_SLOWEST_BYTES_A_SECOND = 200_000
+_CHUNK = 1 << 20
+
+
+class LinkLost(HarnessError):
+    """The device can't be reached, or no longer answers."""
+
+
+class Link(Protocol):
+    # Whether the device removes what `trap` names when the link ends, however it ends.
+    keeps_a_shell: bool
+
+    def run(self, script: str, seconds: float = _SECONDS) -> tuple[int, str]:
+        """The exit status of these lines of `sh`, and what they wrote."""
+
+    def push(self, source: Path, destination: str) -> None: ...
+
+    def pull(self, source: str, size: int, destination: Path) -> None: ...
+
+    def kill(self) -> None:
+        """Make a waiting call fail. Called from another thread."""
+
+    def close(self) -> None: ...
+
+
+def open_link(address: str) -> Link:
+    if serial := adb_serial(address):
+        return _AdbLink(_program("adb", "adb"), serial)
+    if destination := ssh_arguments(address):
+        options = [word for option in _SSH_OPTIONS for word in ("-o", option)]
+        return _ShellLink([_program("ssh", "openssh-client"), "-T", *options, *destination, "sh"])
+    return _ShellLink(["sh"])
+
+
+def _program(name: str, package: str) -> str:
+    if not (path := shutil.which(name)):
+        raise Unavailable(f"there is no `{name}` on the PATH; on Debian: apt-get install {package}")
+    return path
+
+
+def _framed(script: str, mark: str) -> str:
+    return f"{{ {script}\n}} </dev/null 2>&1; printf '\\n{mark} %d\\n' $?\n"
+
+
+def _last_line(text: bytes) -> str:
+    return text.decode(errors="replace").strip().rpartition("\n")[2].strip()
+
+
+class _ShellLink:
+    """Commands and files take turns on the standard streams of one `sh`."""
+
+    keeps_a_shell = True
+
+    def __init__(self, command: Sequence[str]) -> None:
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115
+        self._process = subprocess.Popen(
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._errors,
+            start_new_session=True,
+        )
+        self._reader = cast(IO[bytes], self._process.stdout)
+        self._writer = cast(IO[bytes], self._process.stdin)
+        self._mark = secrets.token_hex(8)
+
+    def run(self, script: str, seconds: float = _SECONDS) -> tuple[int, str]:
+        with self._talking(seconds):
+            self._say(_framed(script, self._mark))
+            return self._hear()
+
+    def push(self, source: Path, destination: str) -> None:
+        size, mark = source.stat().st_size, self._mark
+        with self._talking(_SECONDS + size / _SLOWEST_BYTES_A_SECOND), source.open("rb") as file:
+            # A shell reads ahead, so the bytes follow only once it is waiting for them. They are
+            # all taken even on a full disk, or the rest would be run as commands.
+            taken = f"head -c {size} | {{ cat >{shlex.quote(destination)}; cat >/dev/null; }}"
+            self._say(f"echo {mark} 0; {taken}; echo {mark} 0\n")
+            self._hear()
+            shutil.copyfileobj(file, self._writer, _CHUNK)
+            self._writer.flush()
+            self._hear()
+
+    def pull(self, source: str, size: int, destination: Path) -> None:
+        with (
+            self._talking(_SECONDS + size / _SLOWEST_BYTES_A_SECOND),
+            destination.open("wb") as file,
+        ):
+            self._say(f"cat {shlex.quote(source)}\n")
+            while left := size - file.tell():
+                if not file.write(self._reader.read(min(left, _CHUNK))):
+                    raise EOFError
+
+    def kill(self) -> None:
+        with suppress(psutil.Error):
+            for child in psutil.Process(self._process.pid).children(recursive=True):
+                with suppress(psutil.Error):
+                    child.kill()
+        self._process.terminate()
+
+    def close(self) -> None:
+        for stream in (self._writer, self._reader, self._errors):
+            with suppress(OSError):
+                stream.close()
+        try:
+            self._process.wait(timeout=3)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
+
+    def _say(self, text: str) -> None:
+        self._writer.write(text.encode())
+        self._writer.flush()
+
+    def _hear(self) -> tuple[int, str]:
+        lines: list[bytes] = []
+        for line in self._reader:
+            if line.startswith(self._mark.encode()):
+                return int(line.split()[1]), b"".join(lines).decode(errors="replace").strip()
+            lines.append(line)
+        raise EOFError
+
+    @contextmanager
+    def _talking(self, seconds: float) -> Iterator[None]:
+        watchdog = threading.Timer(seconds, self.kill)
+        watchdog.daemon = True
+        watchdog.start()
+        try:
+            yield
+        except (EOFError, BrokenPipeError):
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(timeout=1)  # It says why as it ends.
+            self._errors.seek(0)
+            raise LinkLost(_last_line(self._errors.read()) or "the connection ended") from None
+        except BaseException:
+            self.kill()
+            raise
+        finally:
+            watchdog.cancel()
+
+
+class _AdbLink:
+    """adb's server holds the connection. Many boards have an old daemon, which passes no exit
+    status and no binary stream, so a script and its files go by `push`, and a mark ends it."""
+
+    keeps_a_shell = False
+
+    def __init__(self, adb: str, serial: str) -> None:
+        self._command = [adb, "-s", serial]
+        self._mark = secrets.token_hex(8)
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def run(self, script: str, seconds: float = _SECONDS) -> tuple[int, str]:
+        _, output = self._call(["shell", _framed(f"( {script}\n)", self._mark)], seconds)
+        text, mark, status = (
+            output.decode(errors="replace").replace("\r\n", "\n").rpartition(self._mark)
+        )
+        if not (mark and status.strip().isdigit()):
+            raise LinkLost(_last_line(output) or "the connection ended")
+        return int(status), text.strip()
+
+    def push(self, source: Path, destination: str) -> None:
+        self._copy(["push", str(source), destination], source.stat().st_size)
+
+    def pull(self, source: str, size: int, destination: Path) -> None:
+        self._copy(["pull", source, str(destination)], size)
+
+    def kill(self) -> None:
+        if self._process:
+            self._process.kill()
+
+    def close(self) -> None:
+        pass
+
+    def _copy(self, arguments: list[str], size: int) -> None:
+        status, output = self._call(arguments, _SECONDS + size / _SLOWEST_BYTES_A_SECOND)
+        if status:
+            raise LinkLost(_last_line(output))
+
+    def _call(self, arguments: list[str], seconds: float) -> tuple[int, bytes]:
+        # Not a pipe: the server that the first call starts would hold it open.
+        with tempfile.TemporaryFile() as output:
+            self._process = process = subprocess.Popen(
+                [*self._command, *arguments], stdin=subprocess.DEVNULL, stdout=output, stderr=output
+            )
+            try:
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(seconds)
+            finally:
+                process.kill()
+            output.seek(0)
+            return process.wait(), output.read()
