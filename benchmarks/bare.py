@@ -15,7 +15,7 @@ class BareJob:
     def __init__(self, model, settings):
         vars(self).update(settings, model=model)
         self.inputs = dict(np.load(Path(model).with_suffix(".npz")))
-        self.vendor_options, self.output_names = {}, []
+        self.vendor_options, self.output_names, self.device = {}, [], None
 
     def outside_stage(self):
         return contextlib.nullcontext()

@@ -60,7 +60,8 @@ def test_each_misbehaviour_of_a_board_costs_one_cell(on_board, tmp_path):
         "Atan": ("error", "run"),
         "Abs": ("harness-error", None),
         "Ceil": ("pass", "compare"),
-        "Cos": ("crash", "run"),
+        "Cos": ("harness-error", None),
+        "Sinh": ("pass", "compare"),
         "Relu": ("pass", "compare"),
     }
     for operator in expected:
@@ -69,7 +70,7 @@ def test_each_misbehaviour_of_a_board_costs_one_cell(on_board, tmp_path):
     results = results_in(tmp_path / "out")
     assert {name: (each["status"], each["stage"]) for name, each in results.items()} == expected
     assert results["Sin"]["signal"] == "SIGSEGV"
-    assert results["Cos"]["signature"] == "crash:run:the device went down"
+    assert "the connection to lab keeps breaking" in results["Cos"]["message"]
     assert results["Atan"]["message"] == "the runtime has no kernel for this layer"
     right = results["Tanh"]
     assert (right["device"], right["depth"], right["costs"]["milliseconds"]) == (
@@ -123,6 +124,44 @@ def test_the_reset_command_brings_the_board_back(on_board, sshd, tmp_path):
     switch.join()
     assert (done.returncode, results_in(tmp_path / "out")["a"]["status"]) == (0, "pass")
     wait_for(lambda: not left_on_board(tmp_path), "both scratch folders are removed")
+
+
+def test_a_model_that_takes_the_board_down_twice_is_recorded_and_the_run_goes_on(
+    on_board, sshd, tmp_path
+):
+    describe(tmp_path, sshd.address, reset="touch was-reset")
+    write_chain(tmp_path / "m/a.onnx", "Floor")
+    write_chain(tmp_path / "m/b.onnx", "Tanh")
+
+    def go_down_twice():
+        for _ in range(2):
+            wait_for((tmp_path / "state/Floor").exists, "the cell runs")
+            sshd.stop()
+            wait_for((tmp_path / "was-reset").exists, "the reset is called")
+            for name in ("state/Floor", "was-reset"):
+                (tmp_path / name).unlink()
+            sshd.start()
+
+    (board := threading.Thread(target=go_down_twice)).start()
+    done = on_board("run", "m", "-n", 1, "--out", "out")
+    board.join()
+    results = results_in(tmp_path / "out")
+    assert (results["a"]["signature"], results["b"]["status"]) == (
+        "crash:run:the device went down",
+        "pass",
+    )
+    assert done.returncode == 1
+
+
+def test_ctrl_c_leaves_nothing_on_the_board(sshd, tmp_path):
+    describe(tmp_path, sshd.address)
+    write_chain(tmp_path / "model.onnx", "Floor")
+    command = [sys.executable, "-m", "opmatrix", "check", "model.onnx", *ON_BOARD]
+    with subprocess.Popen(command, cwd=tmp_path, env=os.environ | sshd.env) as check:
+        wait_for((tmp_path / "state/Floor").exists, "the cell runs")
+        check.terminate()
+    assert check.returncode == 130
+    wait_for(lambda: not left_on_board(tmp_path), "the runner has ended, and its folder is gone")
 
 
 def test_a_host_whose_key_is_not_known_is_never_used(on_board, sshd, tmp_path):

@@ -146,6 +146,7 @@ def test_every_script_is_short_python_3_6_with_nothing_of_opmatrix(folder):
         facts = {"manifest": manifest, "target": name, "options": target.options, "noise": NOISE}
         facts |= {"headline": "a\nb", "attach": lambda _: "", "calibration": ["0.npz"]}
         facts |= {"vendor_options": {}, "converted": None, "has_prepared": True}
+        facts |= {"device": None, "on_device": None}
         facts |= {"operators": ["Max"], "output_names": ["'\n"], "precision": target.precisions[-1]}
         for fault in FAULTS if name == manifest.default_target else FAULTS[:1]:
             runs = fault.stage in ("run", "compare")

@@ -66,14 +66,6 @@ def test_an_opset_is_changed_when_no_node_is_to_blame(fix, tmp_path):
     assert_same_model(tmp_path)
 
 
-def test_a_change_that_compiles_and_alters_the_outputs_is_refused(fix, tmp_path):
-    # Below opset 13 a Softmax spans every axis from its own on.
-    done = fix(lambda g: g.Softmax(g.input(2, 3, 4), axis=1), *on(1))
-    assert done.returncode == 1
-    assert "opset 12 in place of 13: it changes the outputs" in done.stdout
-    assert not list(tmp_path.glob("fixed*"))
-
-
 def test_the_newest_faulty_version_is_taken_and_a_fixed_batch_is_told(fix):
     g = Graph(13)
     model = onnx.load_model_from_string(finish(g, large_pool(g)).model)

@@ -54,7 +54,7 @@ def test_several_faults_in_one_model_are_cleared(evaluator_for, toolchain, build
     repair = fix(evaluator, case, [before])
     assert not works(before)
     assert works(repair.fixed.result)
-    assert sorted(change.operator for change in repair.fixed.changes) == operators
+    assert sorted(change.operator for change in repair.fixed.changes if change.node) == operators
 
 
 def test_the_largest_pooling_window(evaluator_for):

@@ -7,6 +7,8 @@ import onnx
 import pytest
 
 from opmatrix.graphs.builder import Graph, finish
+from opmatrix.graphs.rewrites import listing
+from opmatrix.graphs.rewrites.tidying import opset
 from opmatrix.records.case import Case, Cell
 from opmatrix.searches.fix.budget import Budget, BudgetSpent
 from opmatrix.searches.fix.search import fix as search
@@ -122,3 +124,26 @@ def test_a_value_that_does_not_fit_is_refused(fix, flags, cause):
     done = fix(branching, *on(1), *(word for flag in flags for word in ("--freeze", flag)))
     assert done.returncode == 2
     assert cause in done.stderr
+
+
+def test_a_change_that_compiles_and_alters_the_outputs_is_refused(evaluator_for, monkeypatch):
+    monkeypatch.setattr(listing, "OF_A_PLACE", ())
+    monkeypatch.setattr(listing, "OF_THE_MODEL", (opset.variants,))
+    # Below opset 13 a Softmax spans every axis from its own on.
+    repair = searched(evaluator_for, lambda g: g.Softmax(g.input(2, 3, 4), axis=1))
+    outcomes = {each.change.rewrite: each.outcome for each in repair.attempts}
+    assert repair.fixed is None
+    assert outcomes["opset 12 in place of 13"].startswith("it changes the outputs")
+
+
+def test_a_frozen_model_that_works_is_written_though_a_node_stays_on_the_cpu(fix, tmp_path):
+    done = fix(
+        lambda g: g.Pow(g.input(1, 4), g.Add(g.input(1, 4), g.input(1))), *on(1), "--freeze", "x2=1"
+    )
+    assert done.returncode == 0
+    assert len(onnx.load(tmp_path / "fixed.onnx").graph.input) == 2
+
+
+def test_a_fault_that_remains_beside_any_layer_is_told(fix):
+    done = fix(lambda g: g.Atan(g.Einsum(g.input(3, 4), equation="ij->ji")), *on(1))
+    assert (done.returncode, "--split may help" in done.stdout) == (1, True)

@@ -1,8 +1,10 @@
 """Runs a .rknn file on a board, by rknn-toolkit-lite2. It has not been tried on a board."""
 
+import ctypes
 import itertools
 import json
 import os
+import platform
 import re
 import sys
 import time
@@ -21,13 +23,14 @@ BOARD_TROUBLES = {
         "the NPU can't be opened; its driver must be loaded, and this user in the group `render`"
     ),
     r"Can not find dynamic library|Please download the librknnrt": "it has no librknnrt.so",
-    r"not support simulator|Unsupported run platform|device-tree": "it is no Rockchip board",
+    r"Unsupported run platform|device-tree": "it is no Rockchip board",
 }
 # The types that `inference` takes. Any other goes as the type that the toolkit made of it.
 FED_AS = {"float64": "float32", "bool": "int8"}
 
 
 def finish(status: int, message: str) -> NoReturn:
+    so_far()  # The message must be the last line.
     print(message, flush=True)
     sys.exit(status)
 
@@ -38,6 +41,8 @@ def check() -> None:
         import rknnlite.api  # noqa: F401
     except ImportError as error:
         finish(LACKING, f"{error}: pip install rknn-toolkit-lite2")
+    if platform.machine() not in ("aarch64", "armv7l"):
+        finish(LACKING, "it is no Rockchip board")
 
 
 def read_inputs(options: Dict[str, Any]) -> List[Any]:
@@ -67,6 +72,7 @@ def read_inputs(options: Dict[str, Any]) -> List[Any]:
 def so_far() -> str:
     """All that has been written to the log, which is the file behind standard output."""
     sys.stdout.flush()
+    ctypes.CDLL(None).fflush(None)
     return (
         Path("/proc/self/fd/1").read_text(errors="replace")
         if os.path.isfile("/proc/self/fd/1")
@@ -79,9 +85,12 @@ def refuse(call: str) -> NoReturn:
     for pattern, trouble in BOARD_TROUBLES.items():
         if re.search(pattern, log):
             finish(LACKING, trouble)
-    if re.search(r"Unsupport data type|dims input buffer feed", log):
-        finish(LACKING, "rknn-toolkit-lite2 can't be fed an input of this type or rank")
+    if re.search(r"MALLOC_FAIL|failed to (allocate|malloc)", log):
+        finish(1, "the board is out of memory")
+    if "Catch exception when setting inputs" in log:
+        finish(LACKING, "rknn-toolkit-lite2 can't be fed an input of this type or shape")
     causes = re.findall(r"^E RKNN: (?:\[[\d:.]+\] )?(.+)", log, re.MULTILINE)
+    causes += re.findall(r"^\w*(?:Exception|Error): (.+)", log, re.MULTILINE)
     finish(REFUSED, f"{call} failed: {causes[0]}" if causes else f"{call} failed")
 
 
@@ -118,12 +127,14 @@ def run() -> None:
             " ".join([array.dtype.name, *map(str, array.shape)])
         )
         array.tofile(f"output-{number}.bin")
+    Path("milliseconds.txt").touch()
     times: List[float] = []
     while os.environ.get("OPMATRIX_TIMED") and len(times) < (
         MOST_TIMED if sum(times) < MOST_TIMED_SECONDS else 3
     ):
         start = time.perf_counter()
-        lite.inference(inputs=inputs)
+        if lite.inference(inputs=inputs) is None:
+            refuse("inference")
         times.append(time.perf_counter() - start)
     Path("milliseconds.txt").write_text("".join(f"{1000 * each}\n" for each in times))
     lite.release()

@@ -76,10 +76,11 @@ def execute(job: Any, executable: Any, inputs: Dict[str, Any]) -> List[Any]:
         with job.outside_stage():
             driver_opencl.take_over(job, executable.mod, launch_tags)
     machine = relax.VirtualMachine(executable, device)
-    outputs = machine["main"](*(tvm.runtime.tensor(each, device) for each in inputs.values()))
-    for failure in driver_opencl.failures:
-        job.fail(failure)
-    return _arrays(outputs)
+    try:
+        return _arrays(machine["main"](*(tvm.runtime.tensor(x, device) for x in inputs.values())))
+    finally:
+        for failure in driver_opencl.failures:
+            job.fail(failure)
 
 
 def save(job: Any, executable: Any) -> str:

@@ -179,6 +179,11 @@ int main(int count, char **words) {
   int fed = 0;
   while (fed < MOST_INPUTS && read_input(fed, &inputs[fed])) fed++;
 
+  /* We linked it, so a symbol that this device lacks is no fault of TVM's. */
+  if (!dlopen(words[2], RTLD_NOW)) {
+    puts(dlerror());
+    return 1;
+  }
   FILE *mark = fopen("running", "w");
   if (!mark || fclose(mark)) fail("running");
   TVMFFIAny path = text(words[2]), library = call(global("ffi.ModuleLoadFromFile"), &path, 1);

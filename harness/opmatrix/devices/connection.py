@@ -20,12 +20,19 @@ from opmatrix.devices.exchange import (
     read_report,
 )
 from opmatrix.devices.kits import kit_files
-from opmatrix.devices.links import LinkLost, open_link
+from opmatrix.devices.links import LINK_DESCRIPTOR, LinkLost, open_link
 from opmatrix.executors.environments import Progress
 from opmatrix.records.column import EMULATOR, Column
 from opmatrix.records.errors import HarnessError, Unavailable
 
-_TOOLS = ("tar", "head", "tail", "timeout", "mktemp")
+# A small busybox has these without the flags that are needed.
+_PROBES = {
+    "head -c": "echo ab | head -c 1",
+    "tail -c": "echo ab | tail -c 1",
+    "timeout -s": "timeout -s KILL 9 true",
+    "tar": "command -v tar",
+    "mktemp": "command -v mktemp",
+}
 _LOG_BYTES = 64_000
 _CHECK_SECONDS = 300
 _KILLED = 128 + 9
@@ -48,43 +55,46 @@ class Connection:
     def __init__(self, name: str, device: Device, progress: Progress) -> None:
         self._name, self._device, self._progress = name, device, progress
         self._link = open_link(device.address)
-        self.folder = ""
+        self.folder = self.machine = self.boot = self._board = ""
         # By toolchain, version and target: the runner's folder and what it said of the device.
         self._kits: dict[tuple[str, ...], tuple[str, dict[str, str]] | Unavailable] = {}
 
-    def open(self, left_behind: str = "") -> None:
-        """`left_behind` is the folder of an earlier connection that was lost."""
-        lacking = "; ".join(
-            f"command -v {tool} >/dev/null || echo lacks: {tool}" for tool in _TOOLS
-        )
-        places = (
-            shlex.quote(self._device.folder)
-            if self._device.folder
-            else '"${TMPDIR:-/tmp}" /data/local/tmp'
-        )
+    def open(self, lost: "Connection | None" = None) -> None:
+        """Also clears away what an earlier connection has left behind."""
         _, said = self._link.run(
-            f"{lacking}; echo machine: $(uname -m); echo system: $(uname -sr)\n"
-            "echo board: $(cat /proc/device-tree/model 2>/dev/null | tr -d '\\0')\n"
-            f'for place in {places}; do made=$(mktemp -d "$place/opmatrix-XXXXXX") && break; done\n'
-            'echo "folder: $made"'
+            "".join(
+                f"{probe} >/dev/null 2>&1 || echo lacks: {tool}\n"
+                for tool, probe in _PROBES.items()
+            )
+            + "echo machine: $(uname -m); echo system: $(uname -sr)\n"
+            "echo boot: $(cat /proc/sys/kernel/random/boot_id 2>/dev/null)\n"
+            "echo board: $(cat /proc/device-tree/model 2>/dev/null | tr -d '\\0')"
         )
         facts = facts_in(said)
-        self.folder = facts.get("folder", "")
         if "lacks" in facts:
-            raise Unavailable(f"the device {self._name} has no `{facts['lacks']}`")
+            raise Unavailable(f"the device {self._name} has no working `{facts['lacks']}`")
+        self.machine, self.boot = facts.get("machine", ""), facts.get("boot", "")
+        self._board = ", ".join(
+            facts[key] for key in ("board", "machine", "system") if key in facts
+        )
+        own = self._device.folder
+        places = shlex.quote(own) if own else '"${TMPDIR:-/tmp}" /data/local/tmp'
+        _, said = self._link.run(
+            f'for place in {places}; do made=$(mktemp -d "$place/opmatrix-XXXXXX") && '
+            'cd "$made" && echo "folder: $PWD" && break; done'
+        )
+        self.folder = facts_in(said).get("folder", "")
         if not self.folder:
             raise Unavailable(
                 f"no folder can be made on {self._name}; set `folder` in its settings"
             )
-        self.machine = facts.get("machine", "")
-        self._board = ", ".join(
-            facts[key] for key in ("board", "machine", "system") if key in facts
-        )
-        removal = f"cd /; rm -rf {shlex.quote(self.folder)}"
         if self._link.keeps_a_shell:
+            removal = f"cd /; rm -rf {shlex.quote(self.folder)}"
             self._link.run(f"trap {shlex.quote(removal)} EXIT; trap exit HUP PIPE TERM")
-        if left_behind:
-            self._link.run(f"rm -rf {shlex.quote(left_behind)}")
+        if lost and lost.folder:
+            # After a restart, that number is another program's.
+            stop = f"kill $(cat {lost._at('pid')}); " * bool(self.boot and self.boot == lost.boot)
+            self._link.run(f"{stop}rm -rf {shlex.quote(lost.folder)}")
 
     def prepare(self, toolchain: Toolchain, column: Column) -> dict[str, str]:
         """Sends the runner, once, and returns what it says of the device."""
@@ -114,10 +124,16 @@ class Connection:
         runner = self._runner(
             toolchain, column, kit[0], "run", limit, OPMATRIX_TIMED="1" * is_timed
         )
+        watch = unwatch = ":"
+        if self._link.keeps_a_shell:  # Nothing is sent during a run, so a read ends with the link.
+            watch = f"(read end; kill $runner) <&{LINK_DESCRIPTOR} >/dev/null 2>&1 & watcher=$!"
+            unwatch = "kill -9 $watcher; wait $watcher"
         began = time.monotonic()
         try:
             _, said = self._link.run(
-                f"cd {cell}; rm -f {_RESULTS}; {runner} >all 2>&1; echo status: $?\n"
+                f"cd {cell}; rm -f {_RESULTS}; {runner} >all 2>&1 &\n"
+                f"runner=$!; echo $runner >../pid; {watch}\n"
+                f"wait $runner; echo status: $?; {unwatch}; rm ../pid\n"
                 f"tail -c {_LOG_BYTES} all >log; rm all\n"
                 f"tar cf ../results $(ls -d {_RESULTS} 2>/dev/null) && "
                 "echo size: $(wc -c <../results)",
@@ -131,8 +147,10 @@ class Connection:
         status = int(facts["status"])
         with tempfile.TemporaryDirectory(prefix="opmatrix-") as scratch:
             self._link.pull(f"{self.folder}/results", int(facts["size"]), Path(scratch, "results"))
-            report = read_report(Path(scratch, "results"), has_outputs=not status)
-        return RunnerEnding(None if status == _KILLED and is_late else status, report)
+            is_stopped = status == _KILLED and is_late
+            report = read_report(Path(scratch, "results"), not status, is_stopped)
+        # The limit may have met only our own timing, once the outputs were whole.
+        return RunnerEnding((0 if report.outputs else None) if is_stopped else status, report)
 
     def kill(self) -> None:
         self._link.kill()

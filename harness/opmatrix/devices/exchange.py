@@ -62,10 +62,10 @@ def pack(files: Files, archive: Path) -> None:
 
 
 def facts_in(text: str) -> dict[str, str]:
-    return dict(re.findall(r"^(\w+): *(\S.{0,200})", text, re.MULTILINE))
+    return dict(re.findall(r"^(\w+): *(\S.{0,1000})", text, re.MULTILINE))
 
 
-def read_report(archive: Path, has_outputs: bool) -> RunnerReport:
+def read_report(archive: Path, has_ended: bool, is_stopped: bool) -> RunnerReport:
     """Nothing is unpacked: only the names that are expected are read."""
     log = ""
     try:
@@ -81,12 +81,13 @@ def read_report(archive: Path, has_outputs: bool) -> RunnerReport:
                 for name in ("log", "facts.txt", "milliseconds.txt")
             )
             outputs: list[Any] = []
+            has_outputs = has_ended or (is_stopped and "milliseconds.txt" in names)
             while has_outputs and (form := read(f"output-{len(outputs)}.txt").decode().split()):
                 values = np.frombuffer(read(f"output-{len(outputs)}.bin"), form[0])
                 outputs.append(values.reshape([int(size) for size in form[1:]]))
             median = (
                 statistics.median(map(float, times.split()))
-                if has_outputs and times.split()
+                if has_ended and times.split()
                 else None
             )
     except (tarfile.TarError, ValueError, TypeError) as error:

@@ -26,6 +26,8 @@ _SSH_OPTIONS = (
 _SECONDS = 60
 _SLOWEST_BYTES_A_SECOND = 200_000
 _CHUNK = 1 << 20
+# Where a link keeps a shell, a script can watch this for the link's end.
+LINK_DESCRIPTOR = 9
 
 
 class LinkLost(HarnessError):
@@ -89,6 +91,7 @@ class _ShellLink:
         self._reader = cast(IO[bytes], self._process.stdout)
         self._writer = cast(IO[bytes], self._process.stdin)
         self._mark = secrets.token_hex(8)
+        self._writer.write(f"exec {LINK_DESCRIPTOR}<&0\n".encode())
 
     def run(self, script: str, seconds: float = _SECONDS) -> tuple[int, str]:
         with self._talking(seconds):
@@ -167,7 +170,7 @@ class _ShellLink:
 
 class _AdbLink:
     """adb's server holds the connection. Many boards have an old daemon, which passes no exit
-    status and no binary stream, so a script and its files go by `push`, and a mark ends it."""
+    status and no binary stream, so files go by `push`, and a mark ends a script's output."""
 
     keeps_a_shell = False
 
@@ -201,7 +204,8 @@ class _AdbLink:
     def _copy(self, arguments: list[str], size: int) -> None:
         status, output = self._call(arguments, _SECONDS + size / _SLOWEST_BYTES_A_SECOND)
         if status:
-            raise LinkLost(_last_line(output))
+            self.run(":")  # If the link is lost, this says so.
+            raise HarnessError(f"adb can't copy a file: {_last_line(output)}")
 
     def _call(self, arguments: list[str], seconds: float) -> tuple[int, bytes]:
         # Not a pipe: the server that the first call starts would hold it open.

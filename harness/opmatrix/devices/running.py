@@ -19,6 +19,7 @@ from opmatrix.records.case import Array
 from opmatrix.records.errors import HarnessError, Unavailable
 from opmatrix.records.observation import Observation
 
+_EMULATOR_SLOWNESS = 5
 # What a program brings on itself. Any other signal comes from outside.
 _CRASHES = {
     128 + each: each.name for each in (signal.SIGSEGV, signal.SIGABRT, signal.SIGFPE, signal.SIGILL)
@@ -40,6 +41,7 @@ def run_on_device(
     artifact, column, sets = built.artifact, order.column, order.sample.all_input_sets
     scratch = tempfile.TemporaryDirectory(prefix="opmatrix-")
     names = built.seen.notes.get("artifact_outputs", order.output_names)
+    seconds = order.limits.timeout * (_EMULATOR_SLOWNESS if is_emulated else 1)
     seen: dict[str, Any] = {"stage": "run", "depth": None}
 
     def outputs_of(number: int) -> tuple[Array | None, ...]:
@@ -55,12 +57,16 @@ def run_on_device(
         for number in range(order.set_count):
             inputs = fed_files(built.seen, sets.load(number) if sets else order.sample.inputs)
             is_timed = not (number or is_emulated)
-            ending = connection.run(toolchain, column, inputs, order.limits.timeout, is_timed)
+            ending = connection.run(toolchain, column, inputs, seconds, is_timed)
             report = ending.report
             if not number or ending.status != 0:
                 seen["log"] = f"{built.seen.log}\n--- on the device ---\n{report.log}"
                 seen["ran_on"] = seen["ran_on"] | report.facts
                 seen["milliseconds"] = report.milliseconds if is_timed else None
+            if ending.status is None and is_emulated:
+                raise Unavailable(
+                    f"the emulator had not finished after {seconds:g} s; raise --timeout"
+                )
             if ending.status != 0:
                 return _failure(ending)
             np.savez(Path(scratch.name, f"{number}.npz"), *report.outputs)
@@ -68,8 +74,8 @@ def run_on_device(
 
     try:
         outcome = access.use(work)
-    except TookDeviceDown as error:
-        outcome = {"ending": "device-down", "message": str(error)}
+    except TookDeviceDown:
+        outcome = {"ending": "device-down"}
     whole = msgspec.structs.replace(built.seen, declared=None, **seen | outcome)
     return replace(built, seen=whole, outputs_of=outputs_of, scratch=(built.scratch, scratch))
 

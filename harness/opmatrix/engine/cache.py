@@ -16,9 +16,10 @@ import msgspec
 from opmatrix.catalog.home import cache_folder
 from opmatrix.catalog.options import Options
 from opmatrix.catalog.toolchains import Toolchain, digest
+from opmatrix.engine.columns import device_kind
 from opmatrix.executors.choice import identity, steering_variables
 from opmatrix.records.case import Case, Cell, Sample
-from opmatrix.records.column import EMULATOR, Column
+from opmatrix.records.column import Column
 from opmatrix.records.errors import HarnessError, Unavailable
 from opmatrix.records.result import Result
 from opmatrix.records.weight_files import file_digest, weights_digest
@@ -63,7 +64,9 @@ class Keys:
             return None
         try:
             if column not in self._columns:
-                self._columns[column] = _column_digest(self._toolchains[column.toolchain], column)
+                # One build serves every device of a kind.
+                kind = column.on_device(device_kind(column, self._options))
+                self._columns[column] = _column_digest(self._toolchains[column.toolchain], kind)
             if (where := self._columns[column]) is None:
                 return None
             if case not in self._samples:
@@ -87,10 +90,6 @@ def _column_digest(toolchain: Toolchain, column: Column) -> str | None:
     named += [(name, Path(path)) for name, path in target.files.items()]
     contents = [(name, file_digest(path)) for name, path in named]
     variables = steering_variables(toolchain, column)
-    # One build serves every device of a kind.
-    column = column.on_device(
-        column.device and (EMULATOR if column.device == EMULATOR else "board")
-    )
     settings = [column, toolchain.versions[column.version], target, variables, contents]
     return digest(_harness_digest(), software, msgspec.json.encode(settings))
 

@@ -1,6 +1,7 @@
 """Gives each column of the matrix its executor and its options."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import msgspec
 
@@ -41,6 +42,13 @@ def is_emulated(column: Column, options: Options) -> bool:
     return bool(
         column.device and find_device(column.device, options.named_devices).address == EMULATOR
     )
+
+
+def device_kind(column: Column, options: Options) -> Literal["emulator", "board"] | None:
+    """As `job.device` has it."""
+    if not column.device:
+        return None
+    return "emulator" if is_emulated(column, options) else "board"
 
 
 def uses_runner(column: Column, toolchain: Toolchain, options: Options) -> bool:

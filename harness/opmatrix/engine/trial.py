@@ -18,7 +18,7 @@ from opmatrix.catalog.rules import Rules
 from opmatrix.catalog.toolchains import Toolchain
 from opmatrix.devices.access import DeviceAccess
 from opmatrix.devices.running import run_on_device
-from opmatrix.engine.columns import is_emulated, uses_runner
+from opmatrix.engine.columns import device_kind, uses_runner
 from opmatrix.engine.judge.expectations import Criteria
 from opmatrix.engine.judge.several import worst_of
 from opmatrix.engine.judge.simulation import predict
@@ -111,6 +111,8 @@ class Bench:
             verdicts = self._verdicts(toolchain, order, answer, reading, references)
             sets = sample.all_input_sets
             verdict = worst_of(verdicts, sets.names) if sets else next(verdicts)
+        if column.device and verdict.depth == "compiled" and seen.outputs is None:
+            raise Unavailable("with these options the driver only compiles, so no device ran it")
         if column.device:
             verdict, facts["ran_on"] = _as_on_device(verdict, seen, toolchain.manifest.runner)
         facts |= {
@@ -132,10 +134,7 @@ class Bench:
         only_builds = uses_runner(column, toolchain, self._options)
         if only_builds:  # Before a long build, which is of no use if the device lacks something.
             self._access(lane, column).prepare(toolchain, column)
-        is_emulator = is_emulated(column, self._options)
-        return replace(
-            order, device="emulator" if is_emulator else "board", only_builds=only_builds
-        )
+        return replace(order, device=device_kind(column, self._options), only_builds=only_builds)
 
     def _predict(
         self, toolchain: Toolchain, column: Column, references: References

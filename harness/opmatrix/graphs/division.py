@@ -10,6 +10,8 @@ from opmatrix.graphs.cut import Cutter
 from opmatrix.graphs.draft import Draft
 from opmatrix.records.case import Sample
 
+_LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul", "Einsum", "LSTM", "GRU", "RNN")
+
 
 @dataclass(frozen=True)
 class Division:
@@ -35,12 +37,23 @@ def multiplications(cutter: Cutter) -> dict[int, int]:
     counts = {}
     for index in cutter.wiring.working():
         node = cutter.model.graph.node[index]
-        if node.op_type in ("Conv", "ConvTranspose", "Gemm", "MatMul", "Einsum", "LSTM", "GRU"):
-            first, second, result = (cutter.shape_of(n) for n in (*node.input[:2], node.output[0]))
-            if node.op_type == "Conv":
-                counts[index] = math.prod(result) * math.prod(second[1:])
-            else:
-                counts[index] = math.prod(first) * (second[-1] if second else 1)
+        if node.op_type not in _LAYERS or len(node.input) < 2 or node.domain not in ("", "ai.onnx"):
+            continue
+        first, second, result = map(
+            cutter.shape_of, (*node.input[:2], cutter.wiring.writes[index][0])
+        )
+        if node.op_type in ("Conv", "ConvTranspose"):
+            counts[index] = math.prod(result if node.op_type == "Conv" else first) * math.prod(
+                second[1:]
+            )
+        elif node.op_type == "MatMul":
+            counts[index] = math.prod(result) * math.prod(first[-1:])
+        elif node.op_type in ("Gemm", "Einsum"):
+            # Exact for a product of two matrices, however they are turned.
+            counts[index] = math.isqrt(math.prod((*first, *second, *result)))
+        else:
+            weights = math.prod(second) + math.prod(cutter.shape_of(node.input[2]))
+            counts[index] = math.prod(first[:2]) * weights
     return counts
 
 

@@ -156,7 +156,8 @@ def _record(baseline: BaselineFile, result: Result) -> list[str]:
 
 def known_faults(folder: Path | None = None) -> Iterator[KnownFault]:
     for path in sorted((folder or builtin_folder("cases") / "baseline").glob("*/*/*.txt")):
-        target, _, precision = path.stem.removesuffix(SIMULATED_SUFFIX).rpartition("-")
+        name, _, device = path.stem.removesuffix(SIMULATED_SUFFIX).partition(".on_")
+        target, _, precision = name.rpartition("-")
         if precision not in get_args(Precision):
             continue
         column = Column(
@@ -165,6 +166,7 @@ def known_faults(folder: Path | None = None) -> Iterator[KnownFault]:
             target,
             cast(Precision, precision),
             "simulated" if path.stem.endswith(SIMULATED_SUFFIX) else "local",
+            device=device or None,
         )
         for case, entry in read_baseline(path).entries.items():
             if entry.status not in (FLAKY, Status.UNAVAILABLE):

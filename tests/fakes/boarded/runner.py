@@ -1,8 +1,9 @@
 """The board's runtime. Each of these operators goes wrong in its own way:
 
 Softplus  is computed as Relu         Sin   crashes         Tan   hangs
+Sinh      is slow only when it is timed
 Atan      is refused                  Abs   is a slip of the runner's own
-Cos       ends the connection         Ceil  does so once    Floor waits for the file `go`
+Cos       ends the connection         Ceil  does so once    Floor hangs once, and says so
 """
 
 import array
@@ -38,8 +39,7 @@ def misbehave(operator):
         end_connection()
     if operator in ("Ceil", "Floor") and not (STATE / operator).exists():
         (STATE / operator).touch()
-        while operator == "Floor" and not (STATE / "go").exists():
-            time.sleep(0.05)
+        time.sleep(600 * (operator == "Floor"))
         end_connection()
 
 
@@ -57,6 +57,7 @@ def run():
         Path(f"output-{number}.txt").write_text(Path("input-0.txt").read_text())
         Path(f"output-{number}.bin").write_bytes(tensors[name].tobytes())
     Path("milliseconds.txt").write_text("9\n2\n1\n")
+    time.sleep(600 * (model["steps"][0][0] == "Sinh"))
 
 
 if sys.argv[1] == "check":

@@ -9,6 +9,7 @@ from opmatrix.graphs.builder import Graph
 from opmatrix.graphs.nodes import attributes
 from opmatrix.graphs.rewrites.layout import kept_axes
 from opmatrix.graphs.rewrites.operators import (
+    determinant,
     division,
     einsum_as_matmuls,
     exp_as_sigmoids,
@@ -262,3 +263,10 @@ def test_a_recurrent_layer_unrolled(data, opset, cell):
     )
     (model,) = rewritten(recurrent_unrolled, g, y)
     assert operator not in operators(model)
+
+
+@seeded
+@given(st.integers(11, 21), st.sampled_from([(), (2,), (2, 3)]), st.integers(1, 4))
+def test_a_small_determinant(opset, batch, side):
+    g = Graph(opset)
+    assert len(rewritten(determinant, g, g.Det(g.input(*batch, side, side)))) == (side <= 3)

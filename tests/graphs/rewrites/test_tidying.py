@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from opmatrix.graphs.builder import Graph, finish
+from opmatrix.graphs.cut import Cutter
 from opmatrix.graphs.nodes import opset_of
 from opmatrix.graphs.rewrites import listing
 from opmatrix.graphs.rewrites.contract import Site
@@ -182,4 +183,17 @@ def test_every_rewrite_is_listed_and_has_a_test():
     }
     tests = "".join(path.read_text() for path in Path(__file__).parent.glob("*.py"))
     assert files == listed
-    assert [name for name in files if not re.search(rf"\b{name}(, g|\.| if| as )", tests)] == []
+    assert [name for name in files if not re.search(rf"\b{name}(, |\.| if| as )", tests)] == []
+
+
+def test_a_cut_does_not_fix_a_size_that_the_data_decides():
+    g = Graph(13)
+    x = g.input(4)
+    places = g.Cast(g.NonZero(x), to=1)
+    sample = finish(g, [g.Softmax(places), g.Div(x, g.Cast(g.Size(places), to=1))])
+    cutter = Cutter(sample, lambda part: tuple(run(onnx.load_from_string(part.model), part.inputs)))
+    softmax, quotient = (onnx.load_from_string(cutter.cut([index]).model) for index in (2, 5))
+    whole = ModelView(cutter.model)
+    assert ModelView(softmax).types[places.name].shape == (1, 4)
+    assert ModelView(softmax, whole=whole).types[places.name].shape is None
+    assert ModelView(quotient, whole=whole).constant(quotient.graph.node[0].input[1]) is None

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from opmatrix.graphs.builder import Graph
+from opmatrix.graphs.rewrites.operators import exp_as_sigmoids
 from opmatrix.graphs.rewrites.types import (
     booleans_as_floats,
     integer_formulas,
@@ -107,3 +108,17 @@ def steps(g, scale=0.03125):
 def test_a_quantized_layer_in_floats(build):
     g = Graph(13)
     assert len(rewritten(quantized_layers, g, build(g))) == 1
+
+
+def test_a_where_that_guards_a_division_is_no_product():
+    g = Graph(13)
+    divisor = g.input(4)
+    assert not rewritten(
+        booleans_as_floats, g, g.Where(g.Equal(divisor, 0.0), 0.0, g.Div(g.input(4), divisor))
+    )
+
+
+def test_a_cast_to_booleans_does_not_keep_a_range():
+    g = Graph(13)
+    ones = g.Cast(g.Cast(g.Mul(g.Sigmoid(g.input(4)), 0.5), to=9), to=1)
+    assert not rewritten(exp_as_sigmoids, g, g.Exp(g.Sub(ones, 0.5)))

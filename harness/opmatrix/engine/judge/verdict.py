@@ -72,9 +72,7 @@ def judge(
         message = f"it fails, but so do the references, so {suspicion} ({expectations.failure})"
         return Verdict(Status.UNAVAILABLE, message)
     if seen.ending == "device-down":
-        message = (
-            f"twice, the connection to the device was lost while it ran this model ({seen.message})"
-        )
+        message = "the device went down: twice, it restarted or fell silent while it ran this model"
         return Verdict(Status.CRASH, message, "run", signature=DEVICE_DOWN)
     if seen.ending == "signal":
         return _crash(seen, reading)

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from onnx import TensorProto
+
 from opmatrix.graphs.rewrites.contract import Rewrite, Site, Variant
 from opmatrix.graphs.rewrites.fusing import (
     fused_activation,
@@ -27,6 +29,7 @@ from opmatrix.graphs.rewrites.operators import (
     conv_forms,
     conv_transpose_crop,
     conv_transpose_forms,
+    determinant,
     division,
     einsum_as_matmuls,
     exp_as_sigmoids,
@@ -107,6 +110,7 @@ OF_A_PLACE: tuple[Rewrite, ...] = (
     split_as_slices.variants,
     scatter_as_gather.variants,
     triangles.variants,
+    determinant.variants,
     recurrent_unrolled.variants,
     booleans_as_floats.variants,
     integer_formulas.variants,
@@ -128,7 +132,13 @@ OF_THE_MODEL: tuple[Rewrite, ...] = (
 
 def variants(rewrite: Rewrite, site: Site) -> Iterator[Variant]:
     """Those that are right for the values that the graph shows to arrive there."""
-    for variant in rewrite(site):
+    # Before opset 7 broadcasting was an attribute, and text has no arithmetic.
+    is_text = any(
+        known.element == TensorProto.STRING
+        for known in map(site.view.types.get, site.node.input)
+        if known
+    )
+    for variant in () if site.opset < 7 or is_text else rewrite(site):
         if not (
             variant.needs_finite and any(may_be_infinite(site.view, n) for n in site.node.input)
         ):

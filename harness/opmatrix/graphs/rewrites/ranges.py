@@ -1,11 +1,15 @@
 """What the graph guarantees of a tensor's values, whatever the model's inputs are."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 import numpy as np
+from onnx import TensorProto
+from onnx.numpy_helper import to_array
 
+from opmatrix.graphs.nodes import attributes
 from opmatrix.graphs.rewrites.contract import Site
+from opmatrix.graphs.rewrites.pointwise import ELEMENTWISE
 from opmatrix.graphs.rewrites.reductions import MOVING, is_own_maximum
 from opmatrix.graphs.rewrites.view import ModelView
 
@@ -23,6 +27,8 @@ _FIXED: dict[str, Range] = {
 }
 _KEEPING = MOVING | {"ReduceMax", "ReduceMin", "ReduceMean", "MaxPool", "GlobalMaxPool"}
 _KEEPING |= {"GlobalAveragePool"}
+# An infinity that goes in may come out.
+_PASSING = MOVING | ELEMENTWISE - _FIXED.keys() | {"Concat", "Pad", "Trilu", "Sqrt"}
 
 
 def _spanning(values: Iterable[float]) -> Range:
@@ -62,24 +68,27 @@ def is_within(site: Site, name: str, bound: float) -> bool:
     return -bound <= low and high <= bound
 
 
-def may_be_infinite(view: ModelView, name: str) -> bool:
-    """Whether a mask of infinities, or of numbers too large for fp16, reaches this tensor."""
+def may_be_infinite(view: ModelView, name: str, sources: Collection[str] = ("Log",)) -> bool:
+    """Whether a mask of infinities or of numbers too large for fp16 reaches this tensor, or what
+    one of these operators gives."""
     waiting, seen = [name], {name}
     while waiting:
         current = waiting.pop()
         node = view.producer(current)
-        if node is None and view.whole and may_be_infinite(view.whole, current):
+        if node is None and view.whole and may_be_infinite(view.whole, current, sources):
             return True
-        if node is None or node.op_type == "Constant":
-            array = view.constant(current)
-            is_float = array is not None and array.dtype.kind == "f"
-            if array is not None and is_float and (np.abs(array) > _LARGEST_HALF).any():
-                return True
-        elif node.op_type in MOVING | _OF_TWO.keys() | {"Where", "Concat", "Cast", "Pad", "Trilu"}:
+        held = [view.constant(current)] if node is None or node.op_type == "Constant" else []
+        if node is not None and node.op_type in ("ConstantOfShape", "Pad"):
+            value = attributes(node).get("value")
+            held = [to_array(value) if isinstance(value, TensorProto) else np.array(value or 0)]
+        floats = (each for each in held if each is not None and each.dtype.kind == "f")
+        if any((np.abs(each) > _LARGEST_HALF).any() for each in floats):
+            return True
+        if node is not None and node.op_type in sources:
+            return True
+        if node is not None and node.op_type in _PASSING:
             waiting += set(node.input) - seen
             seen.update(node.input)
-        elif node.op_type == "Log":
-            return True
     return False
 
 
@@ -94,7 +103,8 @@ def _from_graph(view: ModelView, name: str, depth: int) -> Range:
     if (array := view.constant(name)) is not None:
         is_plain = array.size and array.dtype.kind in "fiub"
         return (float(array.min()), float(array.max())) if is_plain else ANY
-    if (node := view.producer(name)) is None or name != node.output[0]:
+    node = view.producer(name)
+    if node is None or name != node.output[0] or view.dtype(name).kind in "bO":
         return ANY
     low, high = _of_node(Site(view, node), lambda each: range_of(view, each, depth - 1))
     least, most = _of_type(view, name)

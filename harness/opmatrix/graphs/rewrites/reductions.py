@@ -69,7 +69,7 @@ def broadcast_reduction(site: Site, name: str) -> tuple[Reduction, list[Site]] |
             shape = source.shape(source.input(0))
         elif not (source.operator in RESHAPING or (source.operator == "Max" and len(others) == 1)):
             return None
-        source = source.source(others[0])
+        source = source.source(others[0]) if others else None
     if not (source and found) or shape is None:
         return None
     lined_up = (1,) * (len(found.shape) - len(shape)) + shape

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import onnx
 
+from opmatrix.graphs.intermediates import fixed_shape
 from opmatrix.graphs.nodes import TensorType, attributes, tensor_types
 from opmatrix.graphs.weights import array_of
 from opmatrix.graphs.wiring import Wiring
@@ -36,9 +37,33 @@ class ModelView:
     @cached_property
     def types(self) -> dict[str, TensorType]:
         try:
-            return tensor_types(self.model)
+            types = tensor_types(self.model)
         except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
             return {}
+        # A cut declares the sizes of one run, also where the data decides them.
+        return {
+            name: TensorType(known.element, None)
+            if self.whole and self.whole.is_unsized(name)
+            else known
+            for name, known in types.items()
+        }
+
+    def is_unsized(self, name: str) -> bool:
+        """Whether a node computes this tensor, and not all of its sizes are known beforehand."""
+        if name not in self.wiring.producer:
+            return self.whole is not None and self.whole.is_unsized(name)
+        return fixed_shape(self.types.get(name)) is None
+
+    @cached_property
+    def _varying(self) -> set[str]:
+        """The computed tensors that follow the inputs' values, also by way of a size."""
+        wiring, varying = self.wiring, set[str]()
+        for index in wiring.order:
+            is_measuring = self.model.graph.node[index].op_type in ("Shape", "Size")
+            follows = self.is_unsized if is_measuring else varying.__contains__
+            if index not in wiring.static or any(map(follows, wiring.reads[index])):
+                varying.update(wiring.writes[index])
+        return varying
 
     def dtype(self, name: str) -> np.dtype[Any]:
         """That of Python objects where it is not known."""
@@ -53,10 +78,7 @@ class ModelView:
 
     def follows_inputs(self, name: str) -> bool:
         """A cut turns short lists of integers into constants, also those that data decides."""
-        index = self.wiring.producer.get(name)
-        if index is not None and index not in self.wiring.static:
-            return True
-        return self.whole is not None and self.whole.follows_inputs(name)
+        return name in self._varying or (self.whole is not None and self.whole.follows_inputs(name))
 
     def constant(self, name: str) -> Array | None:
         if self.follows_inputs(name):

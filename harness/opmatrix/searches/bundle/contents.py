@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 
 from opmatrix.catalog.options import Options
+from opmatrix.engine.columns import device_kind
 from opmatrix.engine.judge.signatures import native_frames
 from opmatrix.engine.trial import prepared_form
 from opmatrix.executors.guest.job import calibration_samples
@@ -23,7 +24,7 @@ from opmatrix.records.result import Result
 from opmatrix.searches.bundle.driver_calls import driver_calls
 from opmatrix.searches.bundle.evidence import BundleEvidence
 from opmatrix.searches.bundle.faults import NOISE, ScriptFault
-from opmatrix.searches.bundle.on_device import device_kind, device_run, without_address
+from opmatrix.searches.bundle.on_device import device_run, without_address
 from opmatrix.searches.bundle.privacy import Scrubber
 from opmatrix.searches.bundle.recipes import recipe_for
 from opmatrix.searches.bundle.rendering import DRIVER_TEMPLATE, SCRIPT_TEMPLATE, render

@@ -1,5 +1,6 @@
 """What a bundle holds more when its fault shows only as a runner runs the artifact."""
 
+import math
 import shlex
 from dataclasses import dataclass
 
@@ -11,8 +12,8 @@ from opmatrix.devices.connection import runner_variables
 from opmatrix.devices.exchange import Files, job_file
 from opmatrix.devices.kits import kit_files
 from opmatrix.devices.running import fed_files
-from opmatrix.engine.columns import is_emulated, uses_runner
-from opmatrix.records.column import EMULATOR, Column
+from opmatrix.engine.columns import device_kind, uses_runner
+from opmatrix.records.column import Column
 from opmatrix.records.result import Result
 from opmatrix.searches.bundle.evidence import BundleEvidence
 
@@ -24,11 +25,6 @@ class DeviceRun:
     # The lines of `sh` that run the artifact, in the folder that holds them.
     script: str
     output_names: list[str]
-
-
-def device_kind(column: Column, options: Options) -> str | None:
-    """As `job.device` has it."""
-    return column.device and (EMULATOR if is_emulated(column, options) else "board")
 
 
 def device_run(report: BundleEvidence, options: Options) -> DeviceRun | None:
@@ -52,11 +48,12 @@ def device_run(report: BundleEvidence, options: Options) -> DeviceRun | None:
             f"../runner/{runner.command[1]}",
         ]
     )
+    limit = 2 * math.ceil(options.timeout) + 60  # So that a hang doesn't stay on the board.
     own_names = [value.name for value in report.model.graph.output]
     return DeviceRun(
         {f"device/runner/{name}": path for name, path in kit.items()}
         | {f"device/cell/{name}": content for name, content in cell.items()},
-        f"cd runner && {command} check && cd ../cell && {command} run",
+        f"cd runner && {command} check && cd ../cell && timeout -s KILL {limit} {command} run",
         list(report.seen.notes.get("artifact_outputs", own_names)),
     )
 
@@ -70,9 +67,8 @@ def device_variables(column: Column, options: Options) -> dict[str, str]:
         shell = ["ssh", "-o", "BatchMode=yes", *destination]
     elif serial := adb_serial(device.address):
         shell = ["adb", "-s", serial, "shell"]
-    setup = "".join(
-        f"export {name}={shlex.quote(value)}; " for name, value in device.environment.items()
-    )
+    variables = device.environment | ({"TMPDIR": device.folder} if device.folder else {})
+    setup = "".join(f"export {name}={shlex.quote(value)}; " for name, value in variables.items())
     return {"DEVICE": shlex.join(shell), "DEVICE_SETUP": setup}
 
 
@@ -81,4 +77,7 @@ def without_address(result: Result, options: Options) -> Result:
         return result
     public = result.column.on_device(device_kind(result.column, options))
     named = result.id.removesuffix(result.column.device_tag) + public.device_tag
-    return msgspec.structs.replace(result, id=named, device=public.device)
+    result = msgspec.structs.replace(result, id=named, device=public.device)
+    if result.status.is_verdict:
+        return result
+    return msgspec.structs.replace(result, message="the device could not run it", log="")

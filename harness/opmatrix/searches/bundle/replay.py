@@ -6,6 +6,8 @@ import signal
 from dataclasses import dataclass
 from pathlib import Path
 
+from opmatrix.catalog.devices import find_device
+from opmatrix.devices.access import turn_on
 from opmatrix.engine.columns import uses_runner
 from opmatrix.engine.evaluator import Evaluator
 from opmatrix.executors.choice import extra_site, open_channel
@@ -67,9 +69,11 @@ def _launch(
         variables = {name: text for name, text in os.environ.items() if "PYTHON" not in name}
     if extra:
         variables["PYTHONPATH"] = str(extra_site(toolchain, column.version, extra, lambda _: None))
-    return run_here(
-        archive, python, variables | device_variables(column, evaluator.options), seconds
-    )
+    if not column.device:
+        return run_here(archive, python, variables, seconds)
+    with turn_on(find_device(column.device, evaluator.options.named_devices)):
+        variables |= device_variables(column, evaluator.options)
+        return run_here(archive, python, variables, seconds)
 
 
 def _read(status: int, log: str, fault: ScriptFault) -> tuple[bool, str]:

@@ -15,7 +15,7 @@ from opmatrix.history.baselines import KnownFault
 from opmatrix.records.case import Case
 from opmatrix.records.column import Column
 from opmatrix.records.errors import Exit, HarnessError
-from opmatrix.records.result import ADDED_AT, Result, Status
+from opmatrix.records.result import ADDED_AT, DEVICE_DOWN, Result, Status
 from opmatrix.records.run import never_ran
 from opmatrix.searches.check.turns import Turn, turns
 from opmatrix.searches.shared.choice import evaluate_everywhere
@@ -88,7 +88,9 @@ def check(
     for same in _grouped(faults, _identity):
         finding = ModelFault(tuple(same), unsearched="interrupted" if interrupted else "skipped")
         host = hosts.get(same[-1].column.on_device(None)) if same[-1].device else None
-        if not needs_search(finding.newest) or (search and not interrupted):
+        if finding.newest.signature == DEVICE_DOWN:
+            finding = replace(finding, unsearched="skipped, as it would take the device down again")
+        elif not needs_search(finding.newest) or (search and not interrupted):
             try:
                 finding = _with_culprits(evaluator, case, finding, progress)
             except KeyboardInterrupt:
@@ -104,6 +106,8 @@ def check(
 
 
 def _is_as_on_host(result: Result, hosts: Mapping[Column, Result]) -> bool:
+    if result.cause == "toolchain":
+        return False  # All wrong values have one signature, wherever they begin.
     host = hosts.get(result.column.on_device(None)) if result.device else None
     return host is not None and (host.signature, host.cpu_nodes) == (
         result.signature,

@@ -17,6 +17,7 @@ from opmatrix.graphs.rewrites.patch import MARK, DoesNotApply
 from opmatrix.graphs.rewrites.tidying.constants import TIDYING
 from opmatrix.records.case import Case, Sample
 from opmatrix.records.column import Column
+from opmatrix.records.errors import HarnessError
 from opmatrix.records.result import Result, Status
 from opmatrix.searches.fix.budget import Budget, BudgetSpent
 from opmatrix.searches.fix.checks import EquivalenceCheck, is_better, is_no_worse, works
@@ -36,6 +37,8 @@ from opmatrix.searches.shared.trials import Trials
 
 # Beside a build this long, a new worker costs less than building the model again at the end.
 _SLOW_SECONDS = 3
+# Past the budget, for finding where the last model still fails.
+_LAST_SEARCH_SECONDS = 30
 _TIDY = Plan((Edit(TIDYING, ModelChange(None, None, TIDYING.text)),))
 
 
@@ -50,14 +53,9 @@ def fix(
     """`results` are those of `case` on each column that the model must suit. `given` are the
     changes that the user asked for, which `case` has already."""
     first = Revision(case.load(), tuple(results), ((),) * len(results), tuple(given))
-    if not any(each.status.is_fault for each in results):
+    if not (any(each.status.is_fault for each in results) or (given and works(first.result))):
         obstacle = "it shows no fault" if results[0].status.is_verdict else "there is no verdict"
-        return Repair(
-            first,
-            first if given and works(first.result) else None,
-            pinned=_pinned(case),
-            obstacle=obstacle,
-        )
+        return Repair(first, obstacle=obstacle)
     return _RewriteSearch(evaluator, case, first, budget or Budget()).run(split)
 
 
@@ -82,24 +80,39 @@ class _RewriteSearch:
     def run(self, split: bool) -> Repair:
         repair = self._repair
         try:
-            self._current = repair.original = self._located(self._current)
-            if repair.input_sets < 2:
-                repair.obstacle = (
-                    "the reference can't run the model on several inputs, "
-                    "so no rewrite could be shown to keep its meaning"
-                )
-                return repair
-            while self._rewrite() or (split and self._move_to_host()):
-                pass
-            repair.split_may_help = not split and self._host_plan() is not None
+            self._search(split)
         except KeyboardInterrupt:
             repair.interrupted = True
         except BudgetSpent:
             repair.is_out_of_time = True
-            if self._planner and self._planner.found:
+        except HarnessError as error:
+            if not self._worthy:
+                raise
+            self._budget.tell(f"the search ends early: {error}")
+        if self._planner and self._planner.found:
+            # These are proved on their places. A second Ctrl-C gives them up.
+            self._budget = Budget(_LAST_SEARCH_SECONDS, self._budget.tell)
+            with suppress(KeyboardInterrupt, HarnessError):
                 self._advance(self._planner.found)
         self._conclude()
         return repair
+
+    def _search(self, split: bool) -> None:
+        repair = self._repair
+        self._current = repair.original = self._located(self._current)
+        # What the user asked for may be all that the model needs.
+        self._worthy += [self._current] * bool(
+            self._current.changes and works(self._current.result)
+        )
+        if repair.input_sets < 2:
+            repair.obstacle = (
+                "the reference can't run the model on several inputs, "
+                "so no rewrite could be shown to keep its meaning"
+            )
+            return
+        while self._rewrite() or (split and self._move_to_host()):
+            pass
+        repair.split_may_help = not split and self._host_plan() is not None
 
     def _conclude(self) -> None:
         repair = self._repair

@@ -14,7 +14,9 @@ _EPSILON = 1e-5
 
 def variants(site: Site) -> Iterator[Variant]:
     spell_out = _NORMS.get(site.operator)
-    if spell_out and site.has_one_output and site.is_float and site.shape(site.input(0)):
+    # In float16 the squares would overflow, where the operator itself computes in float32.
+    is_wide = site.is_float and site.dtype(site.input(0)).itemsize > 2
+    if spell_out and site.has_one_output and is_wide and site.shape(site.input(0)):
         yield site.replaced(
             "its arithmetic, spelled out", lambda g: spell_out(g, site, g.operand(0))
         )

@@ -25,6 +25,7 @@ COORDINATES: dict[str, Callable[[Array, float, int, int], Array]] = {
     "pytorch_half_pixel": lambda i, scale, old, new: ((i + 0.5) / scale - 0.5) * (new > 1),
     "half_pixel_symmetric": lambda i, scale, old, new: (i + 0.5 - new / 2) / scale + (old - 1) / 2,
 }
+_MOST_WEIGHTS = 1 << 23
 _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda x: np.ceil(x - 0.5),
     "round_prefer_ceil": lambda x: np.floor(x + 0.5),
@@ -71,7 +72,9 @@ def variants(site: Site) -> Iterator[Variant]:
     def by_gathers(g: Patch) -> Value:
         x = g.operand(0)
         for axis in axes:
-            x = g.Gather(x, g.const(matrix(axis).argmax(axis=1), "int64"), axis=axis)
+            x = g.Gather(
+                x, g.const(_nearest(given, scales[axis], source[axis], result[axis])), axis=axis
+            )
         return x
 
     def by_sizes(g: Patch) -> Value:
@@ -83,8 +86,9 @@ def variants(site: Site) -> Iterator[Variant]:
         yield site.replaced("a Resize by the sizes of all axes", by_sizes, least_opset=13)
     if given["mode"] == "nearest":
         yield site.replaced("a Gather for each axis", by_gathers)
-    text = f"a MatMul for each axis, with its {given['mode']} weights"
-    yield site.replaced(text, by_products, needs_finite=True)
+    if all(source[axis] * result[axis] <= _MOST_WEIGHTS for axis in axes):
+        text = f"a MatMul for each axis, with its {given['mode']} weights"
+        yield site.replaced(text, by_products, needs_finite=True)
 
 
 def _scales(site: Site, source: Shape, result: Shape) -> list[float] | None:
@@ -103,13 +107,16 @@ def _scales(site: Site, source: Shape, result: Shape) -> list[float] | None:
     return list(scales)
 
 
+def _nearest(given: dict[str, Any], scale: float, old: int, new: int) -> Array:
+    centres = COORDINATES[given["coordinate_transformation_mode"]](np.arange(new), scale, old, new)
+    return _ROUNDINGS[given["nearest_mode"]](centres).clip(0, old - 1).astype(np.int64)
+
+
 def _matrix(given: dict[str, Any], scale: float, old: int, new: int) -> Array:
     """The weight of each input index in each output index."""
     centres = COORDINATES[given["coordinate_transformation_mode"]](np.arange(new), scale, old, new)
     if given["mode"] == "nearest":
-        return np.asarray(
-            np.eye(old)[_ROUNDINGS[given["nearest_mode"]](centres).clip(0, old - 1).astype(int)]
-        )
+        return np.asarray(_nearest(given, scale, old, new)[:, None] == np.arange(old), float)
     # Against aliasing, the filter is as much wider as the axis gets shorter.
     squeeze = min(scale, 1) if given.get("antialias") else 1
     reach = math.ceil(2 / squeeze)

@@ -9,7 +9,7 @@ import numpy as np
 from opmatrix.graphs.builder import Value
 from opmatrix.graphs.rewrites.contract import Site, Variant
 from opmatrix.graphs.rewrites.patch import Patch
-from opmatrix.graphs.rewrites.ranges import is_within
+from opmatrix.graphs.rewrites.ranges import is_within, may_be_infinite
 
 _LOGIC: dict[str, Callable[..., Value]] = {
     "And": lambda g, a, b: g.Mul(a, b),
@@ -18,6 +18,8 @@ _LOGIC: dict[str, Callable[..., Value]] = {
     "Not": lambda g, a: g.Add(g.Mul(a, -1), 1),
 }
 _SMALL = 1024
+_PARTIAL = ["Div", "Reciprocal", "Sqrt", "Pow", "Log", "Exp", "Tan", "Mod", "Softmax", "LogSoftmax"]
+_PARTIAL += ["Asin", "Acos", "Acosh", "Atanh", "Sinh", "Cosh"]
 
 
 def variants(site: Site) -> Iterator[Variant]:
@@ -38,8 +40,10 @@ def variants(site: Site) -> Iterator[Variant]:
         mask = make(g)
         return g.Add(g.Mul(g.operand(1), mask), g.Mul(g.operand(2), _LOGIC["Not"](g, mask)))
 
-    if operator == "Where" and wanted.kind == "f":
-        yield site.replaced("two products with a mask", chosen, covers=covers, needs_finite=True)
+    # A Where often guards a value that is no number, and zero times that is none either.
+    is_guard = any(may_be_infinite(site.view, name, _PARTIAL) for name in site.node.input[1:])
+    if operator == "Where" and wanted.kind == "f" and not is_guard:
+        yield site.replaced("two products with a mask", chosen, covers=covers)
     elif operator != "Where" and covers:
         yield site.replaced(
             "arithmetic on zeros and ones", lambda g: g.cast(make(g), wanted), covers=covers

@@ -1,8 +1,12 @@
 """rknn-toolkit-lite2 as its source and its users' logs show it. Every model is a Relu."""
 
+import ctypes
 import os
+import platform
 
 import numpy as np
+
+platform.machine = lambda: "aarch64"
 
 
 class RKNNLite:
@@ -12,7 +16,8 @@ class RKNNLite:
 
     def init_runtime(self, target=None, device_id=None, async_mode=False, core_mask=0):
         if failure := os.environ.get("LITE_FAILURE"):
-            print(f"E RKNN: [14:34:00.922] {failure}\nE RKNN: [14:34:00.922] rknn_init, failed!")
+            for line in (failure, "rknn_init, load model failed!"):  # Buffered, as C's is.
+                ctypes.CDLL(None).puts(f"E RKNN: [14:34:00.922] {line}".encode())
             return -1
         print("I RKNN: [14:09:40.197] RKNN Model Information, version: 6, toolkit version: 2.5.0")
         return 0
