@@ -26,7 +26,7 @@ def variants(site: Site) -> Iterator[Variant]:
 
     def by_full_numerator(g: Patch) -> Value:
         x = g.tensor(divisor)
-        return g.Div(g.Add(g.Mul(g.Tanh(x), 0), 1 if is_inverse else g.operand(0)), x)
+        return times(g, g.Div(g.Clip(x, min=1, max=1), x))
 
     if (known := site.constant(divisor)) is not None:
         # The inverse must be a number in fp16 too.
@@ -39,4 +39,4 @@ def variants(site: Site) -> Iterator[Variant]:
         yield site.replaced("a Pow of -0.5", partial(by_power, root.input(0), -0.5), covers=[root])
     yield site.replaced("a Pow of -1", partial(by_power, divisor, -1))
     if is_inverse or site.constant(site.input(0)) is not None:
-        yield site.replaced("a Div whose numerator is computed", by_full_numerator)
+        yield site.replaced("a Div of ones that a Clip computes", by_full_numerator)
