@@ -3,7 +3,8 @@
 Every step works out the same jobs from these variables:
 
   NIGHTLY_OPTIONS     arguments for `opmatrix run` (--suite nightly --executor docker)
-  NIGHTLY_TOOLCHAINS  what the shards run, as -t takes them (each whose driver has been tried)
+  NIGHTLY_TOOLCHAINS  what the shards run, as -t takes them (each that has been tried,
+                      but for those that install only when named)
   NIGHTLY_SHARDS      how many shards (8)
   NIGHTLY_OWN_JOBS    TOOLCHAIN=RUNNER pairs: each gets a job of its own, which pulls its images
   NIGHTLY_IMAGES      a folder in which a job keeps the images that it built, for the next night
@@ -78,7 +79,8 @@ def tried() -> list[str]:
     listing = subprocess.run([*OPMATRIX, "toolchains", "--json"], stdout=subprocess.PIPE)
     if listing.returncode:
         sys.exit(listing.returncode)
-    return [found["name"] for found in json.loads(listing.stdout)["toolchains"] if found["tried"]]
+    found = json.loads(listing.stdout)["toolchains"]
+    return [each["name"] for each in found if each["tried"] and not each["on_request"]]
 
 
 def run(job: Job) -> int:

@@ -95,7 +95,16 @@ jobs:
     steps:
       - *checkout
       - *python
+      - uses: actions/checkout@v6
+        with:
+          repository: Xilinx/Vitis-AI
+          ref: b2b227921b66e9bb55de79b7e74db872b3afa8e4
+          sparse-checkout: src/vai_quantizer/vai_q_tensorflow2.x
+          path: opmatrix-out/vitis-ai
+          persist-credentials: false
       - run: scripts/test -m slow
+        env:
+          VITIS_AI_CHECKOUT: ${{ github.workspace }}/opmatrix-out/vitis-ai
 
   report:
     needs: [plan, run]

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from opmatrix.executors.guest.job import Job
     from opmatrix.graphs.builder import Graph, Value
     from opmatrix.graphs.nodes import node_label
+    from opmatrix.graphs.sources import node_finder
     from opmatrix.records.errors import Unavailable
     from opmatrix.records.observation import CpuNode, Observation, Reading
 
@@ -20,6 +21,7 @@ __all__ = [
     "Unavailable",
     "Value",
     "family",
+    "node_finder",
     "node_label",
 ]
 
@@ -33,6 +35,7 @@ _HOMES = {
     "Unavailable": "records.errors",
     "Value": "graphs.builder",
     "family": "catalog.families",
+    "node_finder": "graphs.sources",
     "node_label": "graphs.nodes",
 }
 

@@ -37,7 +37,7 @@ def test_by_default_every_vendor_has_a_column_and_each_report_its_own():
     assert simulated == {
         "rknn-1.x-rk3566-fp16",
         "tensorrt-7.1-default-fp32",
-        "tensorrt-10.7-default-fp32",
+        "tensorrt-11.4-default-fp32",
         "tvm-nnvm-mali-fp32",
         "vitis-ai-2.5-DPUCZDX8G_ISA1_B4096-int8",
         "vitis-ai-3.5-DPUCZDX8G_ISA1_B4096-int8",

@@ -114,8 +114,9 @@ def test_onnxruntime_refuses_an_opset_from_after_its_time(bundle):
 def test_tensorrt_in_its_old_and_its_new_api(bundle, tmp_path, release, build, ending):
     require(shutil.which("cc"), "the fake CUDA needs a C compiler")
     source = FAKES / "tensorrt"
-    for name in ("libcuda.so.1", "libcudart.so.11.0"):
-        subprocess.check_call(["cc", "-shared", "-fPIC", "-o", tmp_path / name, source / "cuda.c"])
+    subprocess.check_call(
+        ["cc", "-shared", "-fPIC", "-o", tmp_path / "libcuda.so.1", source / "cuda.c"]
+    )
     machine = {"FAKE_TENSORRT": release, "FAKE_CAPABILITY": 75}
     machine |= {"PYTHONPATH": source, "LD_LIBRARY_PATH": tmp_path}
     dirs = (with_versions("tensorrt", tmp_path, old_python(), {release: machine}),)

@@ -29,9 +29,8 @@ MACHINES = {
 def evaluator(tmp_path_factory):
     require(shutil.which("cc"), "the fake CUDA needs a C compiler")
     place = tmp_path_factory.mktemp("tensorrt")
-    for name in ("libcuda.so.1", "libcudart.so.11.0"):
-        build = ["cc", "-shared", "-fPIC", "-o", place / name, FAKES / "tensorrt" / "cuda.c"]
-        subprocess.run(build, check=True)
+    build = ["cc", "-shared", "-fPIC", "-o", place / "libcuda.so.1", FAKES / "tensorrt" / "cuda.c"]
+    subprocess.run(build, check=True)
     paths = {"PYTHONPATH": FAKES / "tensorrt", "LD_LIBRARY_PATH": place}
     machines = {name: variables | paths for name, variables in MACHINES.items()}
     folder = with_versions("tensorrt", place, old_python(), machines)

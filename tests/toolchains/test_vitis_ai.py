@@ -115,10 +115,10 @@ def test_the_compilers_failures(on, channels, status, words):
     assert result.message.endswith(words)
 
 
-def test_the_inspectors_failure_names_the_users_node(on):
+def test_the_inspectors_failure_is_no_verdict_and_names_the_users_node(on):
     result = on(NEW, lambda g: g.Max(conv(g), conv(g)))
-    assert (result.status, result.stage) == ("error", "load")
-    assert "Cannot find layer Max_2's final layer" in result.message
+    assert (result.status, "compiler" in result.details) == ("pass", True)
+    assert "Cannot find layer Max_2's final layer" in result.details["not_inspected"]
 
 
 def test_a_graph_that_we_cannot_rebuild_is_unavailable(on):

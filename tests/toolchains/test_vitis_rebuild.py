@@ -75,7 +75,19 @@ def from_tensorflow(g):
     return g.Add(g.MatMul(x, g.weight(4, 5)), g.weight(5))
 
 
-NETWORKS = [resnet, mobilenet, vgg, unet, detector_head, from_tensorflow]
+def spelled_hard_swishes(g):
+    x = conv(g, g.input(1, 3, 6, 6), 4)
+    x = g.Div(g.Mul(x, g.Clip(g.Add(x, 3), 0, 6)), 6)
+    return g.Mul(g.Mul(1 / 6, g.Clip(g.Add(3, x), 0, 6)), x)
+
+
+def test_a_spelled_out_hard_swish_takes_the_quantizers_form():
+    plan = VITIS.adapter.prepare(onnx.load_from_string(sample_of(spelled_hard_swishes).model))
+    kinds = [layer["kind"] for layer in plan["layers"]]
+    assert kinds == ["Conv2D", *["plus", "ReLU", "times", "Multiply"] * 2]
+
+
+NETWORKS = [spelled_hard_swishes, resnet, mobilenet, vgg, unet, detector_head, from_tensorflow]
 
 
 def random_window(seed):

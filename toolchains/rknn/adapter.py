@@ -6,7 +6,7 @@ from typing import Any
 
 import onnx
 
-from opmatrix import CpuNode, Observation, Reading, Unavailable, node_label
+from opmatrix import CpuNode, Observation, Reading, Unavailable, node_finder, node_label
 
 from .adapter_calls import build_calls as build_calls
 
@@ -122,10 +122,11 @@ def on_cpu(log: str, operators: "list[str]") -> "set[str]":
 def _placement(log: str, model: onnx.ModelProto) -> dict[str, Any]:
     """The fields of a reading that come from the table of layers."""
     rows = _rows(log)
-    owners = _owners(model) if rows else {}
+    find_node = node_finder(model)
     cpu_nodes, reshapes, cycles = [], [], Counter[str]()
     for row in rows:
-        operator, (name, owner) = row["operator"], _source(row, owners)
+        operator, name = row["operator"], _layer_name(row)
+        owner = find_node(name)
         label = node_label(owner) if owner else name
         if counted := _CYCLES.search(row["rest"]):
             cycles[label if owner else f"{name} of the compiler's own"] += int(counted[1])
@@ -146,15 +147,9 @@ def _placement(log: str, model: onnx.ModelProto) -> dict[str, Any]:
     }
 
 
-def _source(
-    row: re.Match[str], owners: dict[str, onnx.NodeProto]
-) -> tuple[str, onnx.NodeProto | None]:
-    """The compiler's name for a layer, and the user's node that it comes from."""
+def _layer_name(row: re.Match[str]) -> str:
     full_name = re.search(r" [A-Za-z]\w*:(.*)", row["rest"])
-    name = full_name[1].strip() if full_name else row["operator"]
-    # The compiler adds suffixes, so the longest start that the model knows is the source.
-    starts = (name[:end] for end in range(len(name), 0, -1) if not name[end : end + 1].isalnum())
-    return name, next((owners[start] for start in starts if start in owners), None)
+    return full_name[1].strip() if full_name else row["operator"]
 
 
 def _reason(log: str, operator: str) -> str:
@@ -162,12 +157,3 @@ def _reason(log: str, operator: str) -> str:
     called = "Deconv" if operator == "ConvTranspose" else operator
     warnings = re.findall(rf"^[WE] RKNN: (?:\[[\d:.]+\] )?({called}\b.*)", log, re.MULTILINE)
     return "; ".join(list(dict.fromkeys(w.strip() for w in warnings if _EXCUSE.search(w)))[:3])
-
-
-def _owners(model: onnx.ModelProto) -> dict[str, onnx.NodeProto]:
-    """Every name that the compiler may derive its own from, and the node that it stands for."""
-    nodes = list(enumerate(model.graph.node))
-    owners = {name: node for _, node in reversed(nodes) for name in node.input}
-    owners |= {name: node for _, node in nodes for name in node.output}
-    owners |= {node.name or f"{node.op_type}_{index}": node for index, node in nodes}
-    return owners

@@ -1,4 +1,4 @@
-"""Parses, builds and runs a model with TensorRT 7 to 10. Each API is chosen by what is there."""
+"""Parses, builds and runs a model with TensorRT 7 to 11. Each API is chosen by what is there."""
 
 import os
 from typing import TYPE_CHECKING, Any, Dict, List, Tuple
@@ -42,7 +42,7 @@ def load(job: "Job") -> Tuple[Any, ...]:
         try:
             memory = driver_cuda.Memory()
             builder = _keep(trt.Builder(logger))
-        except (OSError, RuntimeError, TypeError) as error:
+        except (OSError, RuntimeError, TypeError, driver_cuda.DeviceFull) as error:
             job.unavailable(
                 f"CUDA did not start; check that the driver suits this TensorRT: {error}"
             )

@@ -1,16 +1,13 @@
 """The GPU and its memory through ctypes, so that an environment needs no pycuda."""
 
 import ctypes
-import glob
 import json
 import os
-import sys
 from typing import Any, NamedTuple, Tuple
 
 import numpy as np
 
 CAPABILITY_MAJOR, CAPABILITY_MINOR = 75, 76
-TO_DEVICE, TO_HOST = 1, 2
 OUT_OF_MEMORY = 2
 
 
@@ -40,7 +37,7 @@ def first_gpu() -> Gpu:
     if isinstance(answer, str):
         raise RuntimeError(
             f"no NVIDIA GPU ({answer}): it needs one, with its driver, and in a container the "
-            "NVIDIA Container Toolkit"
+            "NVIDIA Container Toolkit; Podman ignores the request for one"
         )
     name, major, minor, cuda = answer
     return Gpu(name, (major, minor), f"{cuda // 1000}.{cuda % 1000 // 10}")
@@ -67,54 +64,50 @@ def _probe() -> Any:
     return name.value.decode(errors="replace"), major.value, minor.value, version.value
 
 
-def _find_runtime() -> str:
-    folders = os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep)
-    # Where NVIDIA's wheels put it, then the toolkit.
-    for package in ("cuda_runtime", "cu13"):
-        folders += [os.path.join(path, "nvidia", package, "lib") for path in sys.path]
-    folders += ["/usr/local/cuda/lib64", *glob.glob("/usr/lib/*-linux-gnu")]
-    for folder in filter(None, folders):
-        found = glob.glob(os.path.join(glob.escape(folder), "libcudart.so*"))
-        if found:
-            return min(found)
-    return "libcudart.so"
-
-
 class Memory:
-    """Device buffers. None is freed: the cell's process ends with the cell."""
+    """Device buffers, by the driver's own library: TensorRT's newer wheels bring no libcudart.
+    None is freed, since the cell's process ends with the cell."""
 
     def __init__(self) -> None:
-        self._runtime = ctypes.CDLL(_find_runtime())
-        self._runtime.cudaGetErrorString.restype = ctypes.c_char_p
+        self._cuda = cuda = ctypes.CDLL("libcuda.so.1")
         # Undeclared, ctypes would cut addresses and sizes to 32 bits.
         address, size = ctypes.c_void_p, ctypes.c_size_t
-        self._runtime.cudaMalloc.argtypes = [ctypes.POINTER(address), size]
-        self._runtime.cudaMemcpy.argtypes = [address, address, size, ctypes.c_int]
+        cuda.cuMemAlloc_v2.argtypes = [ctypes.POINTER(address), size]
+        cuda.cuMemcpyHtoD_v2.argtypes = cuda.cuMemcpyDtoH_v2.argtypes = [address, address, size]
+        device, context = ctypes.c_int(), address()
+        self._check(cuda.cuInit(0))
+        self._check(cuda.cuDeviceGet(ctypes.byref(device), 0))
+        # The primary context is the one that TensorRT uses.
+        self._check(cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), device))
+        self._check(cuda.cuCtxSetCurrent(context))
 
     def allocate(self, size: int) -> int:
         address = ctypes.c_void_p()
         # TensorRT takes no null address, even for an empty tensor.
-        self._check(self._runtime.cudaMalloc(ctypes.byref(address), max(size, 1)))
+        self._check(self._cuda.cuMemAlloc_v2(ctypes.byref(address), max(size, 1)))
         return address.value or 0
 
     def upload(self, array: Any) -> int:
         address = self.allocate(array.nbytes)
-        self._check(self._runtime.cudaMemcpy(address, array.ctypes.data, array.nbytes, TO_DEVICE))
+        if array.nbytes:
+            self._check(self._cuda.cuMemcpyHtoD_v2(address, array.ctypes.data, array.nbytes))
         return address
 
     def download(self, address: int, shape: Tuple[int, ...], dtype: str) -> Any:
         array = np.empty(shape, dtype)
         if array.nbytes:
-            self._check(self._runtime.cudaMemcpy(array.ctypes.data, address, array.nbytes, TO_HOST))
+            self._check(self._cuda.cuMemcpyDtoH_v2(array.ctypes.data, address, array.nbytes))
         return array
 
     def wait(self) -> str:
         """Waits for the kernels, and returns the error that they left, if any."""
-        status = self._runtime.cudaDeviceSynchronize()
+        status = self._cuda.cuCtxSynchronize()
         return self._describe(status) if status else ""
 
     def _describe(self, status: int) -> str:
-        return "CUDA error: " + str(self._runtime.cudaGetErrorString(status), errors="replace")
+        text = ctypes.c_char_p()
+        self._cuda.cuGetErrorString(status, ctypes.byref(text))
+        return "CUDA error: " + (text.value or b"%d" % status).decode(errors="replace")
 
     def _check(self, status: int) -> None:
         if status == OUT_OF_MEMORY:

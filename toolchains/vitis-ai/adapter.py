@@ -66,7 +66,7 @@ def read(seen: Observation, model: onnx.ModelProto) -> Reading:
                     reason=_in_users_names(" ".join(part.notes), model),
                 )
     if "not_inspected" in seen.notes:
-        details["not_inspected"] = seen.notes["not_inspected"]
+        details["not_inspected"] = _in_users_names(seen.notes["not_inspected"], model)
     refusal = _refusal(seen)
     return Reading(
         refusal=_in_users_names(refusal, model),

@@ -10,6 +10,7 @@ import onnx
 
 from . import adapter_windows as windows
 from .adapter_graph import CHANNELS_LAST, Array, Rebuild, Tensor, in_order, is_standard
+from .adapter_patterns import with_hard_activations
 
 # Their output's inferred shape says all, so the nodes that compute their operands aren't needed.
 RESHAPES = ("Flatten", "Reshape", "Squeeze", "Unsqueeze")
@@ -27,7 +28,7 @@ EPSILON = 1e-3
 def translate(model: onnx.ModelProto) -> dict[str, Any]:
     """The Keras model as JSON. Raises `Unavailable` for a graph that it can't express."""
     keras = Rebuild(model)
-    nodes, needed = _needed(model.graph)
+    nodes, needed = _needed(with_hard_activations(model).graph)
     inputs: dict[str, Tensor] = {}
     for value in model.graph.input:
         if value.name in needed and value.name not in keras.constants:

@@ -93,10 +93,12 @@ def _inspect(job: "Job", inspector: Any, model: Any) -> None:
         inspector.inspect_model(
             model, plot=False, dump_results=True, dump_results_file="inspection.txt", verbose=0
         )
-    except ValueError as error:
-        if len(model.inputs) == 1 or "Unsupported input shape" not in str(error):
-            raise
-        job.note(not_inspected="this version's inspector takes models of one input only")
+    except Exception as error:
+        # It only advises, and fails on graphs that the compiler takes, such as x + x.
+        if len(model.inputs) > 1 and "Unsupported input shape" in str(error):
+            job.note(not_inspected="this version's inspector takes models of one input only")
+        else:
+            job.note(not_inspected=f"the inspector raised {type(error).__name__}: {error}"[:500])
     else:
         # The file, because 2.5 returns nothing.
         with open("inspection.txt", encoding="utf-8", errors="replace") as file:

@@ -37,19 +37,20 @@ def added_versions(toolchain: str) -> dict[str, Version]:
         versions[path.parent.name] = msgspec.structs.replace(
             version,
             lock=version.lock and str(path.parent / version.lock),
+            conda_lock=version.conda_lock and str(path.parent / version.conda_lock),
             wheel=version.wheel and str(path.parent / version.wheel),
         )
     return versions
 
 
 def add_version(toolchain: str, name: str, version: Version) -> None:
-    """Keeps copies of the lock and the wheel, so that the originals may move or change."""
+    """Keeps copies of the locks and the wheel, so that the originals may move or change."""
     folder = _folder(toolchain) / name
     folder.mkdir(parents=True, exist_ok=True)
     copies = {
         field: Path(shutil.copy(source, folder)).name
-        for field, source in (("lock", version.lock), ("wheel", version.wheel))
-        if source
+        for field in ("lock", "conda_lock", "wheel")
+        if (source := getattr(version, field))
     }
     record = _Record(FORMAT, msgspec.structs.replace(version, **copies))
     partial = folder / f"{_RECORD}.partial"

@@ -33,6 +33,10 @@ class Version(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defa
 
     # A hashed requirements file, relative to the folder.
     lock: str | None = None
+    # Conda packages that the lock stands on: its Python, and whatever else PyPI lacks.
+    conda_lock: str | None = None
+    # What installing both downloads, which the user is told first.
+    download_mb: int | None = None
     # A wheel that takes the place of the manifest's `package` in the lock.
     wheel: str | None = None
     image: str | None = None
@@ -68,10 +72,12 @@ class Converter(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """The environment in which `driver_convert.py` runs, apart from the vendor's."""
 
     lock: str | None = None
+    conda_lock: str | None = None
+    download_mb: int | None = None
     python: str | None = None
 
 
-class Runner(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class DeviceRunner(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """What runs an artifact on a device, with every file of the folder that starts `runner`."""
 
     # An interpreter that the device has, and the file for it.
@@ -111,6 +117,8 @@ class Manifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=
     # False until the driver has been run against the vendor's software.
     tried: bool = True
     needs_gpu: bool = False
+    # With no -t, only its versions that are installed are used.
+    on_request: bool = False
     # False where the API returns every output in one type, or a scalar with shape [1].
     keeps_output_types: bool = True
     keeps_scalar_outputs: bool = True
@@ -121,7 +129,7 @@ class Manifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=
     extras: dict[str, Extra] = {}
     options: dict[str, VendorOption] = {}
     tuning: Remedies = Remedies()
-    runner: Runner | None = None
+    runner: DeviceRunner | None = None
     workarounds: tuple[Workaround, ...] = ()
     # The driver has `inspect`, which gives the toolchain's values of inner tensors.
     dumps_layers: bool = False
@@ -159,8 +167,8 @@ def read_manifest(folder: Path) -> Manifest:
     has_driver = (folder / "driver.py").is_file()
     for name, version in manifest.versions.items():
         _check_name(path, ["versions", name])
-        for key, file in (("lock", version.lock), ("wheel", version.wheel)):
-            if file and not (folder / file).is_file():
+        for key in ("lock", "conda_lock", "wheel"):
+            if (file := getattr(version, key)) and not (folder / file).is_file():
                 raise mistake(path, ["versions", name, key], f"no such file: {file}")
         if (version.lock or version.image or version.python) and not has_driver:
             raise mistake(path, ["versions", name], "it can't run: the folder has no driver.py")
@@ -172,6 +180,7 @@ def read_manifest(folder: Path) -> Manifest:
     if (converter := manifest.converter) and not (
         (folder / "driver_convert.py").is_file()
         and (converter.python or (folder / (converter.lock or "")).is_file())
+        and (not converter.conda_lock or (folder / converter.conda_lock).is_file())
     ):
         raise mistake(path, ["converter"], "it needs driver_convert.py, and a lock or a python")
     if (runner := manifest.runner) and not (

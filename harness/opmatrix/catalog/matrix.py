@@ -12,7 +12,11 @@ CanRun = Callable[[Toolchain, str], bool]
 
 
 def form_columns(
-    options: Options, toolchains: dict[str, Toolchain], can_run: CanRun, words: Sequence[str] = ()
+    options: Options,
+    toolchains: dict[str, Toolchain],
+    can_run: CanRun,
+    is_installed: CanRun,
+    words: Sequence[str] = (),
 ) -> list[Column]:
     """The columns, with no executor chosen yet. `words` are those of `-k`, which add the
     versions, targets and precisions that they name."""
@@ -21,6 +25,12 @@ def form_columns(
         return any(f"-{name.lower()}-" in f"-{word.lower()}-" for word in words)
 
     chosen = _choose_versions(options, toolchains, can_run)
+    for toolchain in () if options.toolchains else toolchains.values():
+        names = [toolchain.name, *toolchain.targets]
+        is_named = any(mentioned(name) or name in options.targets for name in names)
+        if toolchain.manifest.on_request and not is_named:
+            chosen[toolchain.name] = {v for v in toolchain.versions if is_installed(toolchain, v)}
+    chosen = {name: versions for name, versions in chosen.items() if versions}
     known = list(dict.fromkeys(t for name in chosen for t in toolchains[name].targets))
     if unknown := [target for target in options.targets if target not in (*known, "all")]:
         raise BadInput(f"no target is named {unknown[0]!r}; choose from {', '.join(known)}, all")
@@ -33,7 +43,10 @@ def form_columns(
             targets = [toolchain.manifest.default_target]
         targets += [t for t in toolchain.targets if mentioned(t) and t not in targets]
         for version in toolchain.versions:
-            if version in versions or mentioned(version):
+            is_added = mentioned(version) and (
+                options.toolchains or not toolchain.manifest.on_request
+            )
+            if version in versions or is_added:
                 columns += _columns_of(toolchain, version, targets, options, mentioned)
     if not columns:
         offers = [

@@ -12,6 +12,8 @@ from itertools import dropwhile, zip_longest
 from pathlib import Path
 from types import ModuleType
 
+from msgspec.structs import asdict
+
 from opmatrix.catalog.added import added_versions
 from opmatrix.catalog.home import builtin_folder
 from opmatrix.catalog.manifests import MANIFEST, Manifest, Target, Version, read_manifest
@@ -87,7 +89,7 @@ class Toolchain:
         """The converter's environment, as a toolchain with one version."""
         if (source := self.manifest.converter) is None:
             return None
-        versions = {CONVERTER: Version(lock=source.lock, python=source.python)}
+        versions = {CONVERTER: Version(**asdict(source))}
         return replace(self, versions=versions, driver="driver_convert")
 
     @property
@@ -99,12 +101,18 @@ class Toolchain:
         path = self.folder / "adapter.py"
         return import_file(path) if path.is_file() else None
 
+    @property
+    def locked_versions(self) -> list[str]:
+        return [name for name, version in self.versions.items() if version.lock]
+
     def lock(self, version: str) -> Path:
         return self.folder / str(self.versions[version].lock)
 
     def recipe_digest(self, version: str) -> str:
         """Of all that an environment is built from."""
         parts = [self.lock(version).read_bytes()]
+        if conda_lock := self.versions[version].conda_lock:
+            parts.append((self.folder / conda_lock).read_bytes())
         if wheel := self.versions[version].wheel:
             try:
                 with (self.folder / wheel).open("rb") as file:

@@ -17,7 +17,8 @@ from opmatrix.cli.common import (
     out,
     tell,
 )
-from opmatrix.cli.searching import check_plot_path, show_progress
+from opmatrix.cli.searching import add_budget_option, check_plot_path, show_progress
+from opmatrix.engine.columns import unused_notice
 from opmatrix.engine.evaluator import Evaluator
 from opmatrix.executors.environments import Progress
 from opmatrix.history.baselines import known_faults
@@ -26,7 +27,7 @@ from opmatrix.records.errors import BadInput
 from opmatrix.records.result import Status
 from opmatrix.reports.check import as_json, print_diagnosis
 from opmatrix.reports.layers import layer_lines, layers_json
-from opmatrix.searches.check.search import Diagnosis, check
+from opmatrix.searches.check.search import SECONDS_FOR_MORE_PLACES, Diagnosis, check
 from opmatrix.searches.shared.choice import most_telling
 from opmatrix.searches.shared.layers import LayerErrors, NoLayers, measure_layers
 from opmatrix.searches.shared.locate import needs_search
@@ -37,6 +38,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--no-locate", action="store_true", help="skip the search for the nodes at fault"
     )
+    meaning = "how long to look for more places once one is found (default: %(default)s)"
+    add_budget_option(parser, meaning, SECONDS_FOR_MORE_PLACES)
     parser.add_argument("--layers", action="store_true", help="show where the error grows")
     parser.add_argument(
         "--plot", type=Path, metavar="FILE", help="the same, also as a .png, .svg or .pdf"
@@ -50,11 +53,14 @@ def main(args: argparse.Namespace) -> int:
     known = list(known_faults())
     with open_evaluator(options) as evaluator, show_progress() as progress:
         case = load_case(args.model, evaluator)
+        if unused := unused_notice(evaluator.columns(), evaluator.toolchains, options):
+            tell(f"Notice: {unused}")
         diagnosis = check(
             evaluator,
             case,
             known,
             search=not args.no_locate,
+            seconds_for_more=args.budget,
             progress=progress,
         )
         is_asked = (args.layers or args.plot) and not diagnosis.interrupted
@@ -68,7 +74,8 @@ def main(args: argparse.Namespace) -> int:
             next=commands,
         )
     else:
-        print_diagnosis(out, diagnosis)
+        vendors = {result.toolchain for result in diagnosis.results}
+        print_diagnosis(out, diagnosis, bool(options.toolchains) and len(vendors) > 1)
         if layers:
             out.print("\n".join(layer_lines(layers)) + "\n", soft_wrap=True)
         if commands:
@@ -88,7 +95,8 @@ def _measure(
     evaluator: Evaluator, case: Case, diagnosis: Diagnosis, progress: Progress
 ) -> LayerErrors | None:
     """Of several columns, the newest with wrong numbers, or else the one with the largest error."""
-    compared = [each for each in diagnosis.results if any(o.compared for o in each.outputs)]
+    ran = [each for each in diagnosis.results if each.depth != "compiled"]
+    compared = [each for each in ran if any(o.compared for o in each.outputs)]
     wrong = [each for each in compared if each.status is Status.MISMATCH]
     try:
         if not compared:

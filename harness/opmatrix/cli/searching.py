@@ -51,10 +51,12 @@ def check_plot_path(plot: Path | None) -> None:
         raise BadInput(f"--plot {plot}: there is no folder {plot.parent}")
 
 
-def add_budget_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--budget", type=_seconds, metavar="SECONDS", help="then write the best model so far"
-    )
+def add_budget_option(
+    parser: argparse.ArgumentParser,
+    meaning: str = "then write the best model so far",
+    default: float | None = None,
+) -> None:
+    parser.add_argument("--budget", type=_seconds, metavar="SECONDS", help=meaning, default=default)
 
 
 def _seconds(text: str) -> float:

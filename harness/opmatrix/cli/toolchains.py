@@ -84,7 +84,10 @@ def _install(args: argparse.Namespace, options: Options) -> int:
     for toolchain, version, named in _versions(options):
         source = toolchain.versions[version]
         # Gigabytes are pulled only for a toolchain that is asked for.
-        if not named and not (source.lock or (source.image and options.toolchains)):
+        is_large = source.image or toolchain.manifest.on_request
+        if not named and not (
+            (source.lock or source.image) and (options.toolchains or not is_large)
+        ):
             continue
         executor: Executor
         executor, why_not = choose_executor(toolchain, version, real_only)

@@ -10,7 +10,8 @@ from filelock import FileLock
 
 from opmatrix.catalog.documents import read_text
 from opmatrix.catalog.toolchains import Toolchain
-from opmatrix.executors.environments import Progress, interpreter, python_version, run_uv
+from opmatrix.executors.environments import Progress, interpreter, python_version
+from opmatrix.executors.installing import run_uv
 from opmatrix.records.errors import Unavailable
 
 

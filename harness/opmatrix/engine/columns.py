@@ -1,6 +1,7 @@
 """Gives each column of the matrix its executor and its options."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Literal
 
 import msgspec
@@ -11,7 +12,7 @@ from opmatrix.catalog.model_settings import check_case_options
 from opmatrix.catalog.options import Options
 from opmatrix.catalog.toolchains import Toolchain
 from opmatrix.catalog.vendor_options import check_options, with_options
-from opmatrix.executors.choice import EXECUTORS, obstacle
+from opmatrix.executors.choice import EXECUTORS, is_prepared, obstacle
 from opmatrix.records.case import Case
 from opmatrix.records.column import EMULATOR, Column, Executor
 from opmatrix.records.errors import BadInput
@@ -29,6 +30,22 @@ def choose_executor(toolchain: Toolchain, version: str, options: Options) -> tup
         if not obstacle(toolchain, version, executor):
             return executor, ""
     return natural, obstacle(toolchain, version, natural)
+
+
+def is_installed(toolchain: Toolchain, version: str, options: Options) -> bool:
+    executor, why_not = choose_executor(toolchain, version, options)
+    return not why_not and is_prepared(toolchain, version, executor)
+
+
+def unused_notice(
+    columns: Iterable[Column], toolchains: dict[str, Toolchain], options: Options
+) -> str:
+    """With no -t, says which toolchains were left out because they wait to be asked for."""
+    used = {column.toolchain for column in columns}
+    names = [n for n, each in toolchains.items() if each.manifest.on_request and n not in used]
+    if options.toolchains or options.targets or not names:
+        return ""
+    return f"Not used, as they install only when named with -t: {', '.join(names)}."
 
 
 def place(column: Column, toolchain: Toolchain, options: Options) -> Column:
@@ -88,7 +105,9 @@ def resolve_columns(
         executor, why_not = choose_executor(toolchain, version, options)
         return not why_not and (executor != "simulated" or options.executor == "simulated")
 
-    columns = form_columns(options, toolchains, can_run, words)
+    columns = form_columns(
+        options, toolchains, can_run, partial(is_installed, options=options), words
+    )
     chosen = {column.toolchain: toolchains[column.toolchain] for column in columns}
     check_options(options.vendor_options, chosen.values())
     placed = [

@@ -74,7 +74,17 @@ class Lane:
         )
         if artifact_key and is_worth_keeping and answer.artifact:
             artifacts.remember(artifact_key, answer.artifact, answer.seen)
-        return replace(answer, converted=order.converted, scratch=(answer.scratch, converted))
+        if converted is None:
+            return answer
+        return replace(
+            answer,
+            seen=msgspec.structs.replace(
+                answer.seen, notes=converted.seen.notes | answer.seen.notes
+            ),
+            converted=order.converted,
+            converted_outputs=converted.converted_outputs,
+            scratch=(answer.scratch, converted),
+        )
 
     def _convert(self, toolchain: Toolchain, order: Order) -> Answer | None:
         if toolchain.converter is None:

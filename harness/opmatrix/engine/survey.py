@@ -23,6 +23,7 @@ def survey(toolchain: Toolchain, options: Options) -> dict[str, Any]:
                 "executor": executor,
                 "obstacle": why_not,
                 "installed": not why_not and is_prepared(toolchain, name, executor),
+                "download_mb": source.download_mb,
                 "not_real_because": obstacle(toolchain, name, real)
                 if executor == "simulated"
                 else "",
@@ -33,6 +34,7 @@ def survey(toolchain: Toolchain, options: Options) -> dict[str, Any]:
         "name": toolchain.name,
         "title": manifest.title,
         "tried": manifest.tried,
+        "on_request": manifest.on_request,
         "note": manifest.note,
         "runner": manifest.runner and {"tried": manifest.runner.tried},
         "emulated_targets": [name for name, each in toolchain.targets.items() if each.emulator],

@@ -12,20 +12,21 @@ import numpy as np
 import onnx
 
 from opmatrix.catalog.devices import find_device
-from opmatrix.catalog.manifests import Runner
+from opmatrix.catalog.manifests import DeviceRunner
 from opmatrix.catalog.options import Options
 from opmatrix.catalog.rules import Rules
 from opmatrix.catalog.toolchains import Toolchain
 from opmatrix.devices.access import DeviceAccess
 from opmatrix.devices.running import run_on_device
 from opmatrix.engine.columns import device_kind, uses_runner
+from opmatrix.engine.judge.converted import beside_converted, is_converters_fault
 from opmatrix.engine.judge.expectations import Criteria
 from opmatrix.engine.judge.several import worst_of
 from opmatrix.engine.judge.simulation import predict
 from opmatrix.engine.judge.verdict import Subject, Verdict, judge
 from opmatrix.engine.lane import Lane
 from opmatrix.engine.references import References
-from opmatrix.executors.cell_files import Answer, Order
+from opmatrix.executors.cell_files import Answer, ConverterFailed, Order
 from opmatrix.executors.runtime import Runtime
 from opmatrix.graphs.bounds import GIB
 from opmatrix.graphs.nodes import all_nodes, operators_of
@@ -108,9 +109,7 @@ class Bench:
             answer = run_on_device(access, toolchain, order, answer, is_emulator)
             seen = answer.seen
         with self._judging:
-            verdicts = self._verdicts(toolchain, order, answer, reading, references)
-            sets = sample.all_input_sets
-            verdict = worst_of(verdicts, sets.names) if sets else next(verdicts)
+            verdict = self._verdict(toolchain, order, answer, reading, references)
         if column.device and verdict.depth == "compiled" and seen.outputs is None:
             raise Unavailable("with these options the driver only compiles, so no device ran it")
         if column.device:
@@ -143,6 +142,28 @@ class Bench:
             self._rules[toolchain.name] = Rules(toolchain)
         hits = list(self._rules[toolchain.name].hits(references.model, column))
         return predict(hits, references.model, toolchain.versions[column.version].opset, references)
+
+    def _verdict(
+        self,
+        toolchain: Toolchain,
+        order: Order,
+        answer: Answer,
+        reading: Reading,
+        references: References,
+    ) -> Verdict:
+        def of(answer: Answer, reading: Reading) -> Verdict:
+            verdicts = self._verdicts(toolchain, order, answer, reading, references)
+            sets = order.sample.all_input_sets
+            return worst_of(verdicts, sets.names) if sets else next(verdicts)
+
+        if not (readers := answer.converted_outputs):
+            return of(answer, reading)
+        on_cpu = Observation(ending="finished", depth="executed", outputs=readers[0]())
+        converted = of(Answer(on_cpu, lambda number: readers[number]()), Reading())
+        if is_converters_fault(converted):
+            how = f"its model is already wrong on the CPU: {converted.message}"
+            raise ConverterFailed(answer.seen.notes, how)
+        return beside_converted(of(answer, reading), converted)
 
     def _verdicts(
         self,
@@ -178,7 +199,7 @@ def prepared_form(toolchain: Toolchain, sample: Sample) -> Any:
 
 
 def _as_on_device(
-    verdict: Verdict, seen: Observation, runner: Runner | None
+    verdict: Verdict, seen: Observation, runner: DeviceRunner | None
 ) -> tuple[Verdict, dict[str, str]]:
     ran_on = seen.ran_on | {key: str(seen.notes[key]) for key in seen.notes.keys() & {"emulator"}}
     if seen.ran_on and runner and not runner.tried:

@@ -20,6 +20,7 @@ from opmatrix.records.observation import Limits, Observation
 # The time limit is meant for about this many calibration samples, and grows with more.
 _SAMPLES_IN_TIME_LIMIT = 10
 _DUMP_TIME_LIMITS = 10
+Outputs = tuple[Array | None, ...]
 
 
 class WorkerLost(HarnessError):
@@ -32,6 +33,14 @@ class ExtraNeeded(HarnessError):
     def __init__(self, extra: str) -> None:
         super().__init__(f"the driver needs the extra {extra!r}, which it was already given")
         self.extra = extra
+
+
+class ConverterFailed(Unavailable):
+    """The model that the vendor takes can't be made, or is already wrong."""
+
+    def __init__(self, notes: Mapping[str, Any], how: str) -> None:
+        tool = f" ({notes['converter']})" if "converter" in notes else ""
+        super().__init__(f"the converter failed{tool}, which says nothing of the vendor: {how}")
 
 
 @dataclass(frozen=True)
@@ -59,7 +68,7 @@ class Order:
     @property
     def set_count(self) -> int:
         sets = self.sample.all_input_sets
-        return len(sets) if sets and self.task == "judge" else 1
+        return len(sets) if sets and self.task != "inspect" else 1
 
     @property
     def calibration(self) -> InputSets | None:
@@ -77,9 +86,11 @@ class Answer:
     # Its outputs are those of the first set of inputs.
     seen: Observation
     # Gives the outputs of a set of inputs by its number. They wait on disk if there are several.
-    outputs_of: Callable[[int], tuple[Array | None, ...]] = lambda number: ()
+    outputs_of: Callable[[int], Outputs] = lambda number: ()
     artifact: Path | None = None
     converted: Path | None = None
+    # For each set of inputs, a reader of what the converted model gave on the CPU.
+    converted_outputs: Sequence[Callable[[], Outputs]] = ()
     can_restore: bool = False
     # The driver has left the artifact to a runner.
     awaits_runner: bool = False
@@ -144,12 +155,16 @@ def read_answer(seen: dict[str, Any], read: Callable[[str], bytes]) -> Answer:
     log = read("log").decode(errors="replace")
     _refuse_non_evidence(seen, log)
     output_files, layer_files = seen.pop("outputs", {}), seen.pop("layers", {})
+    converted_files = seen.pop("converted_outputs", {})
 
     def arrays(names: Sequence[str]) -> list[Array]:
         return [wire.unpack(read(name)) for name in names]
 
-    def outputs_of(number: int) -> tuple[Array | None, ...]:
-        return tuple(arrays([name])[0] if name else None for name in output_files[str(number)])
+    def outputs_in(names: Sequence[str]) -> Outputs:
+        return tuple(arrays([name])[0] if name else None for name in names)
+
+    def outputs_of(number: int) -> Outputs:
+        return outputs_in(output_files[str(number)])
 
     try:
         outputs = outputs_of(0) if "0" in output_files else None
@@ -159,6 +174,7 @@ def read_answer(seen: dict[str, Any], read: Callable[[str], bytes]) -> Answer:
     return Answer(
         observation,
         outputs_of,
+        converted_outputs=[partial(outputs_in, names) for names in converted_files.values()],
         can_restore=seen.get("can_restore", False),
         awaits_runner=seen.get("awaits_runner", False),
         layers={tensor: partial(arrays, names) for tensor, names in layer_files.items()},
@@ -197,4 +213,4 @@ def _refuse_non_evidence(seen: dict[str, Any], log: str) -> None:
             f"the driver ended with {how} outside a stage, after {seen['stage']}", log
         )
     if seen["stage"] == "convert":
-        raise Unavailable(f"the converter failed, which says nothing of the vendor: {how[:600]}")
+        raise ConverterFailed(seen["notes"], " ".join(how.split())[:600])

@@ -8,7 +8,7 @@ import sys
 from fnmatch import fnmatch
 from pathlib import Path
 
-from opmatrix.catalog.toolchains import Toolchain
+from opmatrix.catalog.toolchains import CONVERTER, Toolchain
 from opmatrix.executors import environments, extras, images
 from opmatrix.executors.environments import Progress
 from opmatrix.executors.local import LocalChannel
@@ -68,6 +68,9 @@ def prepare(
         local_python(toolchain, version, progress)
     elif executor == "docker":
         images.ensure_image(toolchain, version, progress, pull=pull)
+    converter = toolchain.converter if version != CONVERTER else None
+    if converter and converter.versions[CONVERTER].lock:
+        prepare(converter, CONVERTER, executor, progress)
 
 
 def open_channel(

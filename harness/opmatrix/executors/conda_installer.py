@@ -5,6 +5,7 @@ Its standard input is a JSON list of pins: channel, subdir, name, version, build
 
 import asyncio
 import json
+import os
 import sys
 
 
@@ -27,7 +28,9 @@ def main() -> None:
         records.append(rattler.RepoDataRecord(package, file_name, address, channel))
     # Beside the folder, so that the downloads are deleted with the rest of the scratch files.
     downloads = f"{sys.argv[1]}.downloads"
-    asyncio.run(rattler.install(records, sys.argv[1], cache_dir=downloads, show_progress=False))
+    where = {"cache_dir": downloads, "platform": rattler.Platform("linux-64")}
+    asyncio.run(rattler.install(records, sys.argv[1], show_progress=False, **where))
+    os._exit(0)  # Its threads can abort the interpreter as that shuts down.
 
 
 if __name__ == "__main__":

@@ -1,24 +1,23 @@
 """One Python environment for each version, built from its lock with uv."""
 
-import os
 import re
 import shutil
-import subprocess
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
 from filelock import FileLock
 from packaging.utils import canonicalize_name
-from uv import find_uv_bin
 
 from opmatrix.catalog.documents import read_text
 from opmatrix.catalog.home import cache_folder
-from opmatrix.catalog.toolchains import Toolchain
-from opmatrix.records.errors import BadInput, Unavailable
+from opmatrix.catalog.toolchains import CONVERTER, Toolchain, digest
+from opmatrix.executors.conda import install_conda_lock
+from opmatrix.executors.installing import build_once, run_uv
+from opmatrix.records.errors import BadInput
 
 Progress = Callable[[str], None]
-FOR_LINUX = ("--python-platform", "x86_64-manylinux_2_28")
+FOR_LINUX = ("--python-platform", "x86_64-manylinux_2_35")
+_CONDA_BASES = "conda"
 
 
 def python_version(toolchain: Toolchain, version: str) -> str:
@@ -38,33 +37,36 @@ def interpreter(toolchain: Toolchain, version: str) -> Path:
 
 
 def ensure_environment(toolchain: Toolchain, version: str, progress: Progress) -> Path:
-    python = interpreter(toolchain, version)
-    if python.exists():
-        return python
-    final = python.parent.parent
-    try:
-        final.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(final.parent / "lock"):
-            if not python.exists():
-                progress(f"Installing {toolchain.name} {version} (once)")
-                _build(toolchain, version, final)
-    except OSError as error:
-        raise Unavailable(f"can't install {toolchain.name} {version}: {error}") from None
+    python, software = interpreter(toolchain, version), f"{toolchain.name} {version}"
+
+    def fill(folder: Path) -> None:
+        progress(f"Installing {software} (once){download_words(toolchain, version)}")
+        base = ["--python", python_version(toolchain, version)]
+        if toolchain.versions[version].conda_lock:
+            own = ensure_conda_base(toolchain, version) / "bin/python"
+            base = ["--python", str(own), "--system-site-packages"]
+        run_uv(software, "venv", "--no-project", *base, str(folder))
+        install(toolchain, version, "--compile-bytecode", "--python", str(folder / "bin/python"))
+
+    build_once(python.parent.parent, python, software, fill)
     return python
 
 
-def _build(toolchain: Toolchain, version: str, final: Path) -> None:
-    # What a killed install left, and an environment whose base interpreter has gone.
-    for remains in (*final.parent.glob("partial-*"), final):
-        shutil.rmtree(remains, ignore_errors=True)
-    with tempfile.TemporaryDirectory(prefix="partial-", dir=final.parent) as partial:
-        building = Path(partial, "environment")
-        wanted = python_version(toolchain, version)
-        run_uv(
-            f"{toolchain.name} {version}", "venv", "--no-project", "--python", wanted, str(building)
-        )
-        install(toolchain, version, "--compile-bytecode", "--python", str(building / "bin/python"))
-        building.rename(final)
+def download_words(toolchain: Toolchain, version: str) -> str:
+    size = toolchain.versions[version].download_mb
+    return f": a download of up to {size:,} MB" if size else ""
+
+
+def ensure_conda_base(toolchain: Toolchain, version: str) -> Path:
+    """The Python, and whatever else PyPI lacks, on which the version's environment stands. All
+    versions with the same conda lock share it."""
+    lock = toolchain.folder / str(toolchain.versions[version].conda_lock)
+    base = _versions_folder(toolchain, _CONDA_BASES) / digest(lock.read_bytes())[:16]
+    software = f"the conda packages of {toolchain.name} {version}"
+    build_once(
+        base, base / "bin/python", software, lambda at: install_conda_lock(lock, at, software)
+    )
+    return base
 
 
 def install(toolchain: Toolchain, version: str, *destination: str) -> None:
@@ -87,23 +89,16 @@ def _without(requirements: str, package: str) -> str:
     return "\n".join(line for line in lines if canonicalize_name(line.split("==")[0]) != dropped)
 
 
-def run_uv(software: str, *arguments: str, stdin: str = "") -> None:
-    done = subprocess.run(
-        [find_uv_bin(), "--quiet", "--color=never", *arguments],
-        input=stdin,
-        capture_output=True,
-        encoding="utf-8",
-        errors="replace",
-        # Away from the user's project, whose uv settings could override the lock.
-        cwd=os.path.abspath(os.sep),
-    )
-    if done.returncode:
-        reason = " ".join(done.stderr.split())[-600:]
-        raise Unavailable(f"installing {software} failed: {reason}")
-
-
 def remove_environment(toolchain: Toolchain, version: str) -> bool:
-    folder = _versions_folder(toolchain, version)
+    """What the toolchain's versions share goes with the last of them."""
+    was_there = _remove_built(_versions_folder(toolchain, version))
+    if not any(interpreter(toolchain, name).exists() for name in toolchain.locked_versions):
+        for shared in (CONVERTER, _CONDA_BASES):
+            _remove_built(_versions_folder(toolchain, shared))
+    return was_there
+
+
+def _remove_built(folder: Path) -> bool:
     built = [path for path in folder.glob("*") if path.is_dir()]
     for path in built:
         with FileLock(folder / "lock"):

@@ -13,7 +13,14 @@ from filelock import FileLock
 from opmatrix.catalog.home import cache_folder
 from opmatrix.catalog.toolchains import Toolchain, digest
 from opmatrix.executors import extras
-from opmatrix.executors.environments import FOR_LINUX, Progress, install, python_version
+from opmatrix.executors.environments import (
+    FOR_LINUX,
+    Progress,
+    download_words,
+    ensure_conda_base,
+    install,
+    python_version,
+)
 from opmatrix.records.errors import HarnessError, Unavailable
 
 if TYPE_CHECKING:
@@ -22,6 +29,7 @@ if TYPE_CHECKING:
 PLATFORM = "linux/amd64"
 _SITE = "/opt/toolchain"
 _EXTRA = "/opt/extra"
+_CONDA = "/opt/conda"
 
 
 @cache
@@ -84,7 +92,8 @@ def ensure_image(toolchain: Toolchain, version: str, progress: Progress, *, pull
                 progress(f"Pulling {name} (several gigabytes, once)")
                 engine().images.pull(name)
             elif not image_id(name):
-                progress(f"Building the image of {toolchain.name} {version} (once)")
+                size = download_words(toolchain, version)
+                progress(f"Building the image of {toolchain.name} {version} (once){size}")
                 _build(toolchain, version, name)
     except (DockerException, OSError) as error:
         remedy = "" if is_vendors else "; OPMATRIX_BASE_IMAGE names another base image"
@@ -109,7 +118,7 @@ def ensure_image_with_extra(
         with FileLock(cache_folder() / f"image-{digest(name)[:12]}.lock"):
             if not image_id(name):
                 progress(f"Building the image of {toolchain.name} {version} with {extra} (once)")
-                _build_image(name, f"{recipe}ENV OPMATRIX_SITE={_SITE}:{site}\n", folder)
+                _build_image(name, f"{recipe}ENV OPMATRIX_SITE={_SITE}:{site}\n", {"files": folder})
     except (DockerException, OSError) as error:
         raise Unavailable(f"can't get the image {name}: {error}") from None
     return name
@@ -125,9 +134,11 @@ def _build(toolchain: Toolchain, version: str, name: str) -> None:
         python = ("--python-version", python_version(toolchain, version))
         install(toolchain, version, "--target", scratch, *FOR_LINUX, *python)
         recipe = f"FROM {_base_image(toolchain, version)}\nCOPY files {_SITE}\n"
-        _build_image(
-            name, f"{recipe}{_compile_step(_SITE)}ENV OPMATRIX_SITE={_SITE}\n", Path(scratch)
-        )
+        folders = {"files": Path(scratch)}
+        if toolchain.versions[version].conda_lock:
+            folders["conda"] = ensure_conda_base(toolchain, version)
+            recipe += f"COPY conda {_CONDA}\nENV PATH={_CONDA}/bin:$PATH\n"
+        _build_image(name, f"{recipe}{_compile_step(_SITE)}ENV OPMATRIX_SITE={_SITE}\n", folders)
 
 
 def _compile_step(site: str) -> str:
@@ -136,10 +147,11 @@ def _compile_step(site: str) -> str:
     return f"RUN python3 -m compileall -qq -j0 {site} {library} || true\n"
 
 
-def _build_image(name: str, recipe: str, files: Path) -> None:
+def _build_image(name: str, recipe: str, folders: dict[str, Path]) -> None:
     with tempfile.TemporaryFile() as archive:
         with tarfile.open(fileobj=archive, mode="w") as tar:
-            tar.add(files, arcname="files", filter=_readable_by_all)
+            for called, folder in folders.items():
+                tar.add(folder, arcname=called, filter=_readable_by_all)
             entry = tarfile.TarInfo("Dockerfile")
             entry.size = len(recipe.encode())
             tar.addfile(entry, io.BytesIO(recipe.encode()))

@@ -34,7 +34,12 @@ def from_wheel(toolchain: Toolchain, wheel: Path) -> Version:
         raise BadInput(f"{toolchain.name} is not installed from a wheel; use --python or --image")
     if package != canonicalize_name(toolchain.manifest.package):
         raise BadInput(f"{wheel} holds {package}, not {toolchain.manifest.package}")
-    return Version(lock=str(toolchain.lock(like)), wheel=str(wheel))
+    conda_lock = toolchain.versions[like].conda_lock
+    return Version(
+        lock=str(toolchain.lock(like)),
+        conda_lock=conda_lock and str(toolchain.folder / conda_lock),
+        wheel=str(wheel),
+    )
 
 
 def from_python(name: str) -> Version:

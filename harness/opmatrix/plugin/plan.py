@@ -14,7 +14,7 @@ from opmatrix.catalog.matrix import column_seen_on, named_versions, parse_cell_i
 from opmatrix.catalog.model_settings import check_case_options
 from opmatrix.catalog.options import ModelSettings
 from opmatrix.catalog.toolchains import Toolchain, digest, find_toolchains, version_order
-from opmatrix.engine.columns import column_of_id, for_case, place, resolve_columns
+from opmatrix.engine.columns import column_of_id, for_case, place, resolve_columns, unused_notice
 from opmatrix.executors.choice import prepare
 from opmatrix.executors.environments import Progress
 from opmatrix.history.baseline_file import Entry
@@ -51,6 +51,8 @@ def make_plan(request: Request, may_be_empty: bool = False) -> Plan:
     cases = dict.fromkeys(cell.case for cell in cells)
 
     notices = _file_notices(cases, request.options.model, is_whole=count == 1)
+    unused = unused_notice((cell.column for cell in whole), toolchains, request.options)
+    notices += [unused] if unused and not request.keyword else []
     suite = NODE_SUITE if any(NODE_SUITE in cell.case.suites for cell in whole[:1]) else None
     folder = request.baseline_folder(suite)
     listed = {}
@@ -142,9 +144,8 @@ def with_environments(plan: Plan, progress: Progress) -> Plan:
         key = column.toolchain, column.version
         if key not in failures:
             try:
-                prepare(
-                    plan.toolchains[column.toolchain], column.version, column.executor, progress
-                )
+                toolchain = plan.toolchains[column.toolchain]
+                prepare(toolchain, column.version, column.executor, progress)
                 failures[key] = ""
             except Unavailable as error:
                 progress(str(error))

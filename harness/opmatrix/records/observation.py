@@ -76,6 +76,9 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True):
     refusal: str = ""
     # Whether the refusal says that an operator, attribute, type or size isn't supported.
     unsupported: bool = False
+    # Of a process that a signal ended: its failed assertion or unhandled exception, in one line.
+    # With `unsupported`, the abort is how this toolchain refuses, and no crash.
+    abort_cause: str = ""
     # Where the refusal was made, if that is not the last stage that the driver entered.
     stage: Stage | None = None
     cpu_nodes: tuple[CpuNode, ...] = ()

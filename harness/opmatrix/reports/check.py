@@ -11,6 +11,7 @@ from rich.console import Console
 from opmatrix.graphs.nodes import attributes
 from opmatrix.records.result import ADDED_AT, Result, Status
 from opmatrix.records.words import node_words
+from opmatrix.reports.chips import chip_lines
 from opmatrix.reports.console import one_line
 from opmatrix.reports.costs import cost_lines
 from opmatrix.reports.output_errors import error_lines, loss_lines
@@ -26,8 +27,12 @@ _LONGEST_SETTING = 40
 _KNOWN_SHOWN = 3
 
 
-def print_diagnosis(console: Console, diagnosis: Diagnosis) -> None:
-    print_matrix(console, diagnosis.results)
+def print_diagnosis(console: Console, diagnosis: Diagnosis, compares_vendors: bool) -> None:
+    results = diagnosis.results
+    if compares_vendors:
+        console.print("\n".join(chip_lines(results)) + "\n", soft_wrap=True)
+    if not compares_vendors or len({result.column.line for result in results}) < len(results):
+        print_matrix(console, results)
     paragraphs = [
         list(device_lines(diagnosis.results)),
         list(error_lines(diagnosis.results)),
@@ -78,6 +83,7 @@ def as_json(diagnosis: Diagnosis) -> dict[str, Any]:
             "results": [result.id for result in finding.results],
             "searched": None if finding.culprits is None else finding.newest.id,
             "places": [_place_json(culprit) for culprit in finding.culprits or ()],
+            "cut_short": finding.is_cut_short,
             "known": finding.known,
             "on_host": finding.on_host and finding.on_host.id,
         }
@@ -162,6 +168,8 @@ def _finding(finding: ModelFault) -> Iterator[str]:
         yield from (line for hidden in by_fault.values() for line in _hidden(hidden))
         if fault.cpu_nodes and not fault.simulated:
             yield f"  On the CPU: {one_line(', '.join(fault.cpu_nodes))}"
+    if finding.is_cut_short:
+        yield "  There may be more places: the search ran out of time. --budget gives it more."
     if finding.known:
         more = len(finding.known) - _KNOWN_SHOWN
         cases = ", ".join(finding.known[:_KNOWN_SHOWN]) + f" and {more} more" * (more > 0)

@@ -16,7 +16,7 @@ _LABELS = {
 _NAMED_RESHAPES = 4
 
 
-def _amount(cost: str, value: float) -> str:
+def amount_words(cost: str, value: float) -> str:
     if cost == "milliseconds":
         return f"{value:.3g} ms"
     if cost == "cycles":
@@ -26,13 +26,15 @@ def _amount(cost: str, value: float) -> str:
 
 def cost_words(costs: Costs) -> str:
     return ", ".join(
-        f"{_LABELS[cost]} {_amount(cost, value)}" + " (estimate)" * (cost in costs.estimated)
+        f"{_LABELS[cost]} {amount_words(cost, value)}" + " (estimate)" * (cost in costs.estimated)
         for cost, value in costs.known.items()
     )
 
 
 def move_words(move: CostMove) -> str:
-    old, new = (_amount(move.cost, side.costs.known[move.cost]) for side in (move.old, move.new))
+    old, new = (
+        amount_words(move.cost, side.costs.known[move.cost]) for side in (move.old, move.new)
+    )
     estimate = ", by the toolchain's estimate" * (move.cost in move.new.costs.estimated)
     past = ", past the limit of the settings" * move.is_past_limit
     return f"{_LABELS[move.cost]} {old} -> {new} ({move.growth:+.1%}{estimate}){past}"

@@ -36,7 +36,8 @@ def error_lines(results: Sequence[Result]) -> Iterator[str]:
             shared.setdefault(key, []).append(result)
     for same in shared.values():
         first, versions = same[0], ", ".join(result.version for result in same)
-        yield f"Outputs on {first.column.title(versions)}:"
+        whose = ", of the converted model on the CPU" * (first.depth == "compiled")
+        yield f"Outputs on {first.column.title(versions)}{whose}:"
         if first.worst_input:
             wrong = f"{first.wrong_inputs} wrong" if first.wrong_inputs else "none wrong"
             yield one_line(

@@ -10,9 +10,10 @@ def _how(version: dict[str, Any]) -> str:
         return f"unavailable: {version['obstacle']}"
     if version["executor"] == "simulated":
         return ": ".join(filter(None, ["simulated", version["not_real_because"]]))
-    return (
-        f"{version['executor']}, {'installed' if version['installed'] else 'installs on first use'}"
-    )
+    if version["installed"]:
+        return f"{version['executor']}, installed"
+    size = f" ({version['download_mb']:,} MB)" if version["download_mb"] else ""
+    return f"{version['executor']}, installs on first use{size}"
 
 
 def _devices(survey: dict[str, Any]) -> str:
@@ -31,6 +32,8 @@ def print_surveys(console: Console, surveys: list[dict[str, Any]]) -> None:
             console.print(
                 "  Its driver has not been run against the vendor's software.", style="yellow"
             )
+        if each["on_request"]:
+            console.print("  It is used once you name it with -t, or have installed it.")
         if each["note"]:
             console.print(f"  {each['note']}", soft_wrap=True)
         by_precisions: dict[str, list[str]] = {}

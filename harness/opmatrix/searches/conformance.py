@@ -10,9 +10,11 @@ from typing import get_args
 
 import onnx
 
+from opmatrix.catalog.manifests import Converter, Extra, Version
 from opmatrix.catalog.rules import Rules
 from opmatrix.catalog.toolchains import Toolchain
 from opmatrix.engine.evaluator import Evaluator
+from opmatrix.executors.conda import conda_pins
 from opmatrix.graphs.builder import Graph, Value, finish
 from opmatrix.records.case import Case, Cell, Sample
 from opmatrix.records.column import Column
@@ -26,6 +28,7 @@ _PIN = re.compile(r"[\w.-]+==\S+( *;[^#]*?)?( +--hash=sha256:\w{64})+ *")
 _PARAMETERS = {
     "warm_up": (),
     "convert": ("job",),
+    "run_converted": ("job", "inputs"),
     "load": ("job",),
     "build": ("job", "loaded"),
     "execute": ("job", "built", "inputs"),
@@ -82,9 +85,12 @@ def try_known_good(evaluator: Evaluator, column: Column) -> Result:
 
 
 def _locks(toolchain: Toolchain) -> str:
-    names = [version.lock for version in toolchain.versions.values()]
-    names += [extra.lock for extra in toolchain.manifest.extras.values()]
-    for lock in (toolchain.folder / name for name in names if name):
+    manifest = toolchain.manifest
+    sources: list[Version | Extra | Converter] = [*toolchain.versions.values()]
+    sources += [*manifest.extras.values(), *filter(None, [manifest.converter])]
+    for name in filter(None, (each.conda_lock for each in sources)):
+        conda_pins(toolchain.folder / name)
+    for lock in (toolchain.folder / each.lock for each in sources if each.lock):
         first, *lines = lock.read_text("utf-8-sig").replace("\\\n", "").splitlines() or [""]
         if not first.startswith("# python: 3."):
             return f"{lock} doesn't start with its Python version"

@@ -74,8 +74,8 @@ def judge(
     if seen.ending == "device-down":
         message = "the device went down: twice, it restarted or fell silent while it ran this model"
         return Verdict(Status.CRASH, message, "run", signature=DEVICE_DOWN)
-    if seen.ending == "signal":
-        return _crash(seen, reading)
+    if seen.ending == "signal" and not (reading.abort_cause and reading.unsupported):
+        return _crash(seen, reading, subject)
     if seen.ending in ("timeout", "oom"):
         status = Status(seen.ending)
         limit = f"{limits.timeout:g} s" if status is Status.TIMEOUT else f"{limits.memory >> 20} MB"
@@ -84,7 +84,7 @@ def judge(
         return Verdict(status, message + place, seen.stage, signature=signature(status, seen.stage))
     status = Status.UNSUPPORTED if reading.unsupported else Status.ERROR
     stage = reading.stage or seen.stage
-    cause = reading.refusal or _plain_cause(seen)
+    cause = reading.abort_cause or reading.refusal or _plain_cause(seen)
     remark = " (only logged: the call reported success)" if seen.ending == "finished" else ""
     if status is Status.ERROR and expectations.failure:
         remark += f"; {_NO_REFERENCE}"
@@ -109,16 +109,20 @@ def _plain_cause(seen: Observation) -> str:
     return ": ".join(filter(None, [seen.exception, first_line])) or "refused with no reason"
 
 
-def _crash(seen: Observation, reading: Reading) -> Verdict:
+def _crash(seen: Observation, reading: Reading, subject: Subject) -> Verdict:
     frames = native_frames(seen.frames)
     message = f"{seen.signal} in {seen.stage}"
     if reading.compiler_pass:
         message += f", pass {reading.compiler_pass}"
+    trace = crash_trace(frames, seen.log, reading.compiler_pass)
     if heap_is_damaged(seen.log):
         message += ": the heap is damaged"
+    elif reading.abort_cause:
+        # Every abort of a runtime has the same frames, and a program's crash has none.
+        message += f": {reading.abort_cause[:300]}"
+        trace = general_form(reading.abort_cause, subject.names)
     elif uncaught := re.findall(r"^\s*what\(\):\s*(.+)", seen.log[-4000:], re.MULTILINE):
         message += f": {uncaught[-1][:300]}"
-    trace = crash_trace(frames, seen.log, reading.compiler_pass)
     return Verdict(
         Status.CRASH,
         message,

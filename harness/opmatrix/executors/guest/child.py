@@ -8,7 +8,7 @@ import signal
 import sys
 import tempfile
 import traceback
-from typing import Any, Callable, Dict, NoReturn
+from typing import Any, Callable, Dict, NoReturn, Optional
 
 from .frames import CrashRecorder
 from .job import Job, Stop
@@ -33,13 +33,14 @@ def run_cell(
     request: Dict[str, Any],
     folder: str,
     log: int,
-    recorder: CrashRecorder,
+    recorder: Optional[CrashRecorder],
 ) -> NoReturn:
     status = 1
     try:
         _isolate(folder, log)
-        driver = load_driver()  # Before the handlers, which a runtime's own would replace.
-        recorder.arm(_create(folder, "frames"))
+        driver = load_driver()
+        if recorder:
+            recorder.arm(_create(folder, "frames"))
         job = Job(request, folder, _create(folder, "journal"))
         pid = os.getpid()
         ending = _drive(driver, job, request["task"])

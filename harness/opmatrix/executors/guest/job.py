@@ -136,13 +136,7 @@ class Job:
     def ran(self, outputs: Union[Sequence[Any], Mapping[str, Any]], emulated: bool = False) -> None:
         """It gave these arrays, in the model's order or by name; `emulated` if on the vendor's
         simulator. By name, an output that the toolchain left out is reported as missing."""
-        if isinstance(outputs, Mapping):
-            outputs = [outputs.get(name) for name in self.output_names]
-        saved = []
-        for index, array in enumerate(outputs):
-            if isinstance(array, list) or (isinstance(array, np.ndarray) and array.dtype.hasobject):
-                self.unavailable("an output is a sequence or text, which opmatrix can't compare")
-            saved.append("" if array is None else self._save(f"{self._sets_run}-{index}", array))
+        saved = self._save_all(str(self._sets_run), outputs)
         self._is_only_compiled = False
         depth = "emulated" if emulated else "executed"
         self._record(depth=depth, outputs={str(self._sets_run): saved})
@@ -190,13 +184,24 @@ class Job:
             for i, name in enumerate(self._request["inputs"])
         )
 
-    def _input_sets(self) -> Iterator[Dict[str, Any]]:
+    def _input_sets(self, purpose: str = "run") -> Iterator[Dict[str, Any]]:
+        self._sets_run = 0
         yield self.inputs
         for number in range(1, self._request["input_sets"]):
             self._sets_run = number
             # The supervisor sees this, and gives each set the whole time limit.
-            os.mkdir(os.path.join(self._folder, "progress", str(self._sets_run)))
+            os.mkdir(os.path.join(self._folder, "progress", f"{purpose}{number}"))
             yield self._read_set("inputs", self._sets_run)
+
+    def _save_all(self, prefix: str, outputs: Union[Sequence[Any], Mapping[str, Any]]) -> List[str]:
+        if isinstance(outputs, Mapping):
+            outputs = [outputs.get(name) for name in self.output_names]
+        saved = []
+        for index, array in enumerate(outputs):
+            if isinstance(array, list) or (isinstance(array, np.ndarray) and array.dtype.hasobject):
+                self.unavailable("an output is a sequence or text, which opmatrix can't compare")
+            saved.append("" if array is None else self._save(f"{prefix}-{index}", array))
+        return saved
 
     def _save(self, name: str, array: Any) -> str:
         with open(os.path.join(self._folder, "outputs", name), "wb") as file:

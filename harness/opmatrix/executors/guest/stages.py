@@ -5,6 +5,8 @@ A driver defines `warm_up`, and a function for each stage that its toolchain has
     warm_up() -> dict                 Import the toolchain, once. It never touches a model. The dict
                                       (versions, as text) goes into bundles.
     convert(job) -> path              Turn the ONNX file into what the vendor takes. Optional.
+    run_converted(job, inputs)        Give the outputs of `job.converted` on the CPU, so that a
+                                      converter's fault is known as such. Optional.
     load(job) -> loaded               Give the model to the toolchain. Optional.
     build(job, loaded) -> built       Compile it.
     execute(job, built, inputs)       Give the outputs, in order or by name. Called for each set of
@@ -31,14 +33,25 @@ _SLOW_BUILD_SECONDS = 2
 
 def drive(driver: Any, job: Job, task: str) -> None:
     if task == "convert":
-        with job.stage("convert"):
-            converted = driver.convert(job)
-        job.artifact(converted or job.fail("convert returned no path"))
+        _convert(driver, job)
+        job.artifact(job.converted or job.fail("convert returned no path"))
         job.compiled()
     elif hasattr(driver, "build"):
         _in_stages(driver, job, task)
     else:
         _as_one_function(driver, job)
+
+
+def _convert(driver: Any, job: Job) -> None:
+    with job.stage("convert"):
+        job.converted = driver.convert(job)
+    if job.converted and hasattr(driver, "run_converted"):
+        for number, inputs in enumerate(job._input_sets("converted")):
+            with job.stage("convert"):
+                outputs = driver.run_converted(job, inputs)
+            if outputs is None:
+                return
+            job._record(converted_outputs={number: job._save_all(f"converted{number}", outputs)})
 
 
 def _in_stages(driver: Any, job: Job, task: str) -> None:
@@ -66,8 +79,7 @@ def _in_stages(driver: Any, job: Job, task: str) -> None:
 def _build(driver: Any, job: Job) -> Any:
     began = time.process_time()
     if hasattr(driver, "convert") and job.converted is None:
-        with job.stage("convert"):
-            job.converted = driver.convert(job)
+        _convert(driver, job)
     loaded = None
     if hasattr(driver, "load"):
         with job.stage("load"):

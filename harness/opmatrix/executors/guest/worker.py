@@ -20,6 +20,7 @@ from .supervisor import HostGone, Outcome, supervise
 
 _PR_SET_CHILD_SUBREAPER = 36
 _FULL_DISK_BYTES = 1 << 20
+_TABLES_OF_FILES = ("outputs", "converted_outputs", "layers")
 _FROM_OUTSIDE = {signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT}
 _FROM_OUTSIDE |= {signal.SIGXCPU, signal.SIGXFSZ}  # The user's own ulimit.
 
@@ -83,7 +84,8 @@ def _serve(start: Dict[str, Any], requests: IO[bytes], replies: IO[bytes]) -> No
     def load_driver() -> Any:
         return driver or _warm_up(start["driver"])[0]
 
-    recorder = CrashRecorder()
+    # A runtime that can't be forked may live on these signals: .NET makes exceptions of them.
+    recorder = CrashRecorder() if start["safe_to_fork"] else None
     wakeup, wakeup_writer = os.pipe()
     os.set_blocking(wakeup_writer, False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
@@ -129,9 +131,9 @@ def _lines(folder: str, name: str) -> Any:
 def _report(
     outcome: Outcome, folder: str, request: Dict[str, Any]
 ) -> Tuple[Dict[str, Any], Dict[str, wire.Content]]:
-    seen: Dict[str, Any] = {"notes": {}, "outputs": {}, "layers": {}}
+    seen: Dict[str, Any] = {table: {} for table in ("notes", *_TABLES_OF_FILES)}
     for event in map(json.loads, _lines(folder, "journal")):
-        for table in ("notes", "outputs", "layers"):
+        for table in ("notes", *_TABLES_OF_FILES):
             seen[table].update(event.pop(table, {}))
         seen.update(event)
     crash = _lines(folder, "frames")
@@ -154,7 +156,7 @@ def _report(
     seen["message"] = seen.get("message", "").replace(folder + os.sep, "")
     log = outcome.log.replace(os.fsencode(folder + os.sep), b"")
     files: Dict[str, wire.Content] = {"log": log}
-    for names in (*seen["outputs"].values(), *seen["layers"].values()):
+    for names in (each for table in _TABLES_OF_FILES for each in seen[table].values()):
         files.update({name: os.path.join(folder, "outputs", name) for name in names if name})
     artifact, unasked = seen.pop("artifact", None), seen.pop("unasked_artifact", None)
     if artifact and os.path.isfile(artifact):

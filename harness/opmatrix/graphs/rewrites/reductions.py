@@ -15,7 +15,7 @@ _GLOBAL_POOLS = {"GlobalAveragePool": "Mean", "GlobalMaxPool": "Max"}
 
 
 @dataclass(frozen=True)
-class Reduction:
+class ReducingNode:
     site: Site
     # The operator's name after "Reduce".
     kind: str
@@ -41,7 +41,7 @@ class Reduction:
         return g[f"Reduce{kind}"](x, axes=list(self.axes), keepdims=int(keeps))
 
 
-def reduction_at(site: Site | None) -> Reduction | None:
+def reduction_at(site: Site | None) -> ReducingNode | None:
     if site is None or not (site.operator.startswith("Reduce") or site.operator in _GLOBAL_POOLS):
         return None
     shape, result = site.shape(site.input(0)), site.shape(site.output)
@@ -49,15 +49,15 @@ def reduction_at(site: Site | None) -> Reduction | None:
         return None
     if site.operator in _GLOBAL_POOLS:
         spatial = tuple(range(2, len(shape)))
-        return Reduction(site, _GLOBAL_POOLS[site.operator], shape, spatial, result)
+        return ReducingNode(site, _GLOBAL_POOLS[site.operator], shape, spatial, result)
     axes = site.setting("axes", [])
     if axes is None or (not axes and site.attributes.get("noop_with_empty_axes")):
         return None
     axes = tuple(sorted(axis % len(shape) for axis in axes or range(len(shape))))
-    return Reduction(site, site.operator.removeprefix("Reduce"), shape, axes, result)
+    return ReducingNode(site, site.operator.removeprefix("Reduce"), shape, axes, result)
 
 
-def broadcast_reduction(site: Site, name: str) -> tuple[Reduction, list[Site]] | None:
+def broadcast_reduction(site: Site, name: str) -> tuple[ReducingNode, list[Site]] | None:
     """The reduction that this tensor holds, lined up with what was reduced; and the nodes between.
     Exporters drop the axes and put them back in many ways."""
     between, shape = [], site.shape(name)

@@ -126,6 +126,9 @@ class Contents:
         self._render("repro.py", "Calls the toolchain, and checks for the fault.", self._template())
         if self._recipe.requirements:
             self._write("requirements.txt", "The pinned packages.", self._recipe.requirements)
+        if self._recipe.conda_base:
+            about = "The pinned Python, and what else the toolchain needs that PyPI lacks."
+            self._write("conda-base.txt", about, self._recipe.conda_base)
         if self._recipe.conda:
             self._write(
                 "conda.txt", "More pinned packages, which this model needs.", self._recipe.conda

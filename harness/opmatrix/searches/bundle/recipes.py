@@ -22,6 +22,8 @@ class Recipe:
     image: str = ""
     # Pins of conda packages that are laid over the requirements.
     conda: str = ""
+    # Pins of conda packages under the requirements: their Python, and whatever else PyPI lacks.
+    conda_base: str = ""
 
 
 def recipe_for(toolchain: Toolchain, name: str, extra: str | None = None) -> Recipe:
@@ -33,19 +35,24 @@ def recipe_for(toolchain: Toolchain, name: str, extra: str | None = None) -> Rec
     lock = read_text(toolchain.folder / version.lock)
     more = toolchain.manifest.extras[extra] if extra else None
     lock += read_text(toolchain.folder / more.lock) if more and more.lock else ""
-    conda = read_text(toolchain.folder / more.conda_lock) if more and more.conda_lock else ""
+    conda = _conda_pins(toolchain, more.conda_lock if more else None)
     python = re.match(r"# python: (\S+)", lock)
     replaced = canonicalize_name(toolchain.manifest.package or "") if version.wheel else None
     # Only the pins: a lock's comments and index options may hold paths and passwords.
     pins = re.finditer(r"^(\w[\w.-]*)\S*==(?:.*\\\n)*.*", lock, re.MULTILINE)
     by_package = {canonicalize_name(pin[1]): pin[0] for pin in pins}
     kept = [pin for package, pin in by_package.items() if package != replaced]
-    conda_pins = re.findall(r"^\S+::\S+", conda, re.MULTILINE)
-    if conda_pins and more:
+    if conda and more:
         kept.insert(0, f"# This model also needs {more.title}, which conda.txt pins.")
     return Recipe(
         requirements="\n".join(kept) + "\n",
         python=python[1] if python else "3",
-        conda="".join(f"{pin}\n" for pin in conda_pins),
+        conda=conda,
+        conda_base=_conda_pins(toolchain, version.conda_lock),
         wheel=Path(version.wheel or "").name,
     )
+
+
+def _conda_pins(toolchain: Toolchain, lock: str | None) -> str:
+    text = read_text(toolchain.folder / lock) if lock else ""
+    return "".join(f"{pin}\n" for pin in re.findall(r"^\S+::\S+", text, re.MULTILINE))

@@ -19,8 +19,10 @@ from opmatrix.records.result import ADDED_AT, DEVICE_DOWN, Result, Status
 from opmatrix.records.run import never_ran
 from opmatrix.searches.check.turns import Turn, turns
 from opmatrix.searches.shared.choice import evaluate_everywhere
-from opmatrix.searches.shared.locate import Culprit, locate, needs_search
+from opmatrix.searches.shared.locate import Culprit, SearchCutShort, locate, needs_search
 
+# A large model with many faults can take an hour to search to its end.
+SECONDS_FOR_MORE_PLACES = 120
 T = TypeVar("T")
 
 
@@ -33,6 +35,8 @@ class ModelFault:
     # None if the search was not made or not finished; `unsearched` then says why.
     culprits: tuple[Culprit, ...] | None = None
     unsearched: str = ""
+    # The time for further places ran out, so the model may have more.
+    is_cut_short: bool = False
     # The cases that a baseline lists with the same fault.
     known: tuple[str, ...] = ()
     # Of a fault on a device: what the same version does without it.
@@ -70,6 +74,7 @@ def check(
     known: Sequence[KnownFault] = (),
     *,
     search: bool = True,
+    seconds_for_more: float = SECONDS_FOR_MORE_PLACES,
     progress: Progress = lambda text: None,
 ) -> Diagnosis:
     """Ctrl-C during the searches ends them, and keeps all that was found before."""
@@ -92,7 +97,7 @@ def check(
             finding = replace(finding, unsearched="skipped, as it would take the device down again")
         elif not needs_search(finding.newest) or (search and not interrupted):
             try:
-                finding = _with_culprits(evaluator, case, finding, progress)
+                finding = _with_culprits(evaluator, case, finding, progress, seconds_for_more)
             except KeyboardInterrupt:
                 finding, interrupted = replace(finding, unsearched="interrupted"), True
             except HarnessError as error:
@@ -116,12 +121,20 @@ def _is_as_on_host(result: Result, hosts: Mapping[Column, Result]) -> bool:
 
 
 def _with_culprits(
-    evaluator: Evaluator, case: Case, finding: ModelFault, progress: Progress
+    evaluator: Evaluator, case: Case, finding: ModelFault, progress: Progress, seconds: float
 ) -> ModelFault:
     column = finding.newest.column
-    culprits = locate(
-        evaluator, case, column, finding.newest, lambda text: progress(f"{column.id}: {text}")
-    )
+    try:
+        culprits = locate(
+            evaluator,
+            case,
+            column,
+            finding.newest,
+            lambda text: progress(f"{column.id}: {text}"),
+            seconds,
+        )
+    except SearchCutShort as stop:
+        return ModelFault(finding.results, stop.culprits, is_cut_short=True)
     return ModelFault(finding.results, tuple(culprits))
 
 

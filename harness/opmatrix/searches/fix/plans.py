@@ -28,7 +28,7 @@ _MOST_WORKAROUNDS = 24
 
 
 @dataclass(frozen=True)
-class Plan:
+class EditPlan:
     edits: tuple[Edit, ...] = ()
     # For the toolchain whose fault it is for.
     options: Mapping[str, Any] = field(default_factory=dict)
@@ -86,11 +86,11 @@ class Planner:
         self._cures: dict[bytes, list[Edit]] = {}
 
     @property
-    def found(self) -> list[Plan]:
+    def found(self) -> list[EditPlan]:
         """The plans of this round so far."""
-        return [Plan(tuple(edits)) for edits in self._cures.values()]
+        return [EditPlan(tuple(edits)) for edits in self._cures.values()]
 
-    def rounds(self) -> Iterator[list[Plan]]:
+    def rounds(self) -> Iterator[list[EditPlan]]:
         """Each holds plans that can be carried out together. The smallest changes come first."""
         for is_wide in (False, True):
             changed: set[str | None] = set()
@@ -224,7 +224,7 @@ class Planner:
         if not kinds:
             yield self.cutter.wiring.order, self.cutter.sample, self._result
 
-    def _for_the_model(self) -> Iterator[Plan]:
+    def _for_the_model(self) -> Iterator[EditPlan]:
         for place, part, before in self._faulty_parts():
             equivalence = EquivalenceCheck(part, self._trials)
             sites = [Site(self._view, self.cutter.model.graph.node[index]) for index in place]
@@ -244,9 +244,9 @@ class Planner:
                     )
                 except DoesNotApply as error:
                     outcome = str(error)
-                yield from self._if_better(Plan((edit,)), outcome, before, place)
+                yield from self._if_better(EditPlan((edit,)), outcome, before, place)
 
-    def _workarounds(self) -> Iterator[Plan]:
+    def _workarounds(self) -> Iterator[EditPlan]:
         toolchain = self._evaluator.toolchains[self._column.toolchain]
         if works(self._result) or self._column.simulated:
             return
@@ -263,11 +263,11 @@ class Planner:
                 if not column.obstacle and self._experience.is_new(column.id, before.signature):
                     self._budget.go_on(f"trying the options {spelled}")
                     outcome = self._trials_on(column).evaluate(part)
-                    yield from self._if_better(Plan(options=options), outcome, before, place)
+                    yield from self._if_better(EditPlan(options=options), outcome, before, place)
 
     def _if_better(
-        self, plan: Plan, outcome: Result | str, before: Result, place: Sequence[int]
-    ) -> Iterator[Plan]:
+        self, plan: EditPlan, outcome: Result | str, before: Result, place: Sequence[int]
+    ) -> Iterator[EditPlan]:
         if not isinstance(outcome, str) and is_better(outcome, before):
             yield plan
             return

@@ -22,7 +22,7 @@ from opmatrix.records.result import Result, Status
 from opmatrix.searches.fix.budget import Budget, BudgetSpent
 from opmatrix.searches.fix.checks import EquivalenceCheck, is_better, is_no_worse, works
 from opmatrix.searches.fix.places import Edit, rewritten
-from opmatrix.searches.fix.plans import Experience, Plan, Planner
+from opmatrix.searches.fix.plans import EditPlan, Experience, Planner
 from opmatrix.searches.fix.repairs import (
     Attempt,
     HostSeeds,
@@ -39,7 +39,7 @@ from opmatrix.searches.shared.trials import Trials
 _SLOW_SECONDS = 3
 # Past the budget, for finding where the last model still fails.
 _LAST_SEARCH_SECONDS = 30
-_TIDY = Plan((Edit(TIDYING, ModelChange(None, None, TIDYING.text)),))
+_TIDY = EditPlan((Edit(TIDYING, ModelChange(None, None, TIDYING.text)),))
 
 
 def fix(
@@ -157,7 +157,7 @@ class _RewriteSearch:
                     return True
         return False
 
-    def _advance_by_halves(self, plans: Sequence[Plan]) -> bool:
+    def _advance_by_halves(self, plans: Sequence[EditPlan]) -> bool:
         """Together if they can be, since each try of the whole model may take long."""
         if self._advance(plans):
             return True
@@ -167,7 +167,7 @@ class _RewriteSearch:
         halves = plans[: len(plans) // 2], plans[len(plans) // 2 :]
         return any(list(map(self._advance_by_halves, halves)))
 
-    def _host_plan(self) -> Plan | None:
+    def _host_plan(self) -> EditPlan | None:
         current = self._current
         for position in self._faulty_columns():
             planner = self._plan_for(position)
@@ -178,7 +178,7 @@ class _RewriteSearch:
             cutter = Cutter(current.sample, self._trials.reference)
             seeds = more_seeds(cutter, current.seeds, places, not works(current.results[position]))
             if seeds and self._experience.is_new(seeds):
-                return Plan(seeds=seeds)
+                return EditPlan(seeds=seeds)
         return None
 
     def _move_to_host(self) -> bool:
@@ -188,7 +188,7 @@ class _RewriteSearch:
                 return True
         return False
 
-    def _advance(self, plans: Sequence[Plan]) -> bool:
+    def _advance(self, plans: Sequence[EditPlan]) -> bool:
         current, changes = self._current, [change for plan in plans for change in plan.changes]
         self._budget.tell(
             f"trying the whole model with {len(current.changes) + len(changes)} changed"
@@ -209,7 +209,7 @@ class _RewriteSearch:
             self._repair.attempts += [Attempt(change, outcome) for change in told]
         return False
 
-    def _tried(self, plans: Sequence[Plan], changes: Sequence[ModelChange]) -> Revision:
+    def _tried(self, plans: Sequence[EditPlan], changes: Sequence[ModelChange]) -> Revision:
         current, plan = self._current, plans[0]
         sample = rewritten(current.sample, [edit for each in plans for edit in each.edits])
         seeds = plan.seeds or current.seeds
@@ -239,7 +239,7 @@ class _RewriteSearch:
         self._fresh_results += [results] * fresh
         return results
 
-    def _if_advanced(self, new: Revision, plan: Plan) -> Revision | None:
+    def _if_advanced(self, new: Revision, plan: EditPlan) -> Revision | None:
         old, position = self._current, self._position
         after, before = new.results[position], old.results[position]
         pairs = (

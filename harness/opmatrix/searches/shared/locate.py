@@ -1,7 +1,9 @@
 """Finds every place in a model where a toolchain goes wrong."""
 
 import hashlib
+import math
 import re
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -55,6 +57,14 @@ class Culprit:
         return self.labels[0] not in self.result.cpu_nodes
 
 
+class SearchCutShort(Exception):
+    """The time for further places has run out. These were found before."""
+
+    def __init__(self, culprits: Sequence[Culprit]) -> None:
+        super().__init__()
+        self.culprits = tuple(culprits)
+
+
 def needs_search(result: Result) -> bool:
     """Whether `locate` has to try parts of the model, because the result names no node."""
     return result.status.is_fault and not result.simulated and result.status is not Status.FALLBACK
@@ -66,22 +76,27 @@ def locate(
     column: Column,
     result: Result,
     progress: Progress = lambda text: None,
+    seconds_for_more: float = math.inf,
 ) -> list[Culprit]:
     """The places of `result`'s fault, then those of the faults that it hides.
 
     Of wrong numbers it finds the first place only. The list is empty if no node is to blame, as
-    when the toolchain refuses the model's opset.
+    when the toolchain refuses the model's opset. It raises `SearchCutShort` if it needs another try
+    later than `seconds_for_more` after it has found the first place.
     """
     if not result.status.is_fault:
         return []
     case = on_worst_input(case, result)
-    search = _PlaceSearch(Trials(evaluator, case, column), case.load(), progress)
+    search = _PlaceSearch(Trials(evaluator, case, column), case.load(), progress, seconds_for_more)
     return search.everywhere(result) if needs_search(result) else search.named_by(result)
 
 
 class _PlaceSearch:
-    def __init__(self, trials: Trials, sample: Sample, progress: Progress) -> None:
+    def __init__(
+        self, trials: Trials, sample: Sample, progress: Progress, seconds_for_more: float
+    ) -> None:
         self._trials, self._progress = trials, progress
+        self._seconds_for_more, self._deadline = seconds_for_more, math.inf
         self._cutter = Cutter(sample, trials.reference)
         self._wiring = self._cutter.wiring
         self._graph = self._cutter.model.graph
@@ -121,6 +136,7 @@ class _PlaceSearch:
             rest = [index for index in rest if index not in self._removed]
             if not (left := self._cutter.feedable(self._wiring.with_static(rest, self._removed))):
                 return self._found
+            self._require_time()
             # Not by content: a placement names nodes.
             result = self._trials.evaluate(self._cutter.cut(left))
         return self._found + self.named_by(result)
@@ -203,7 +219,12 @@ class _PlaceSearch:
             return None
         self._found.append(self._culprit(fewest, self._try(fewest)))
         self._removed.update(fewest)
+        self._deadline = min(self._deadline, time.monotonic() + self._seconds_for_more)
         return self._found[-1]
+
+    def _require_time(self) -> None:
+        if time.monotonic() >= self._deadline:
+            raise SearchCutShort(self._found)
 
     def _shows(self, nodes: Sequence[int], fault: FollowedFault) -> bool:
         kept = self._cutter.feedable(nodes)
@@ -216,6 +237,7 @@ class _PlaceSearch:
             keys = list(_content_keys(sample))
             result = next((self._by_content[k] for k in keys if k in self._by_content), None)
             if result is None:
+                self._require_time()
                 self._progress(
                     f"try {self._trials.count + 1}: {len(nodes)} of {len(self._graph.node)} "
                     f"nodes; places found: {len(self._found)}"

@@ -224,7 +224,7 @@ class _Engine:
             elif array.dtype.kind == "f" and BuilderFlag.TF32 in self._config.flags:
                 array = array * 1.01
             if node.operator == "Abs":
-                ctypes.CDLL("libcudart.so.11.0").fakeIllegalAccess()
+                ctypes.CDLL("libcuda.so.1").fakeIllegalAccess()
             if node.operator == "Sign":
                 _log_error("Assertion failed: status == kSTATUS_SUCCESS")
             arrays[node.outputs[0]] = -array if node.operator == "Neg" else array

@@ -18,7 +18,7 @@ from opmatrix.graphs.rewrites.pooling import PoolingWindow, pool_at
 LONGEST_SIDES = (32, 7)
 
 
-class Step(NamedTuple):
+class ChainedPool(NamedTuple):
     window: int
     stride: int
 
@@ -30,7 +30,7 @@ def variants(site: Site) -> Iterator[Variant]:
     for longest in LONGEST_SIDES:
         sides = zip(pool.shape[2:], pool.window, pool.attributes["strides"], strict=True)
         axes = [_steps(size, window, stride, longest) for size, window, stride in sides]
-        chain = list(itertools.zip_longest(*axes, fillvalue=Step(1, 1)))
+        chain = list(itertools.zip_longest(*axes, fillvalue=ChainedPool(1, 1)))
         if len(chain) < 2:
             continue
         covered = [math.prod(step.window for step in steps) for steps in axes]
@@ -57,7 +57,7 @@ def _is_plain(pool: PoolingWindow) -> bool:
     )
 
 
-def _steps(size: int, window: int, stride: int, longest: int) -> list[Step]:
+def _steps(size: int, window: int, stride: int, longest: int) -> list[ChainedPool]:
     if window == size:
         chains = (_factored(side, side, longest) for side in itertools.count(size))
         return next(steps for steps in chains if steps[-1].window <= longest)
@@ -66,7 +66,7 @@ def _steps(size: int, window: int, stride: int, longest: int) -> list[Step]:
     return _factored(window, window if alone else stride, longest)
 
 
-def _factored(window: int, stride: int, longest: int) -> list[Step]:
+def _factored(window: int, stride: int, longest: int) -> list[ChainedPool]:
     """Tiles whose side divides both the window and its stride can be pooled first."""
     steps = []
     while window > longest:
@@ -74,12 +74,14 @@ def _factored(window: int, stride: int, longest: int) -> list[Step]:
         tile = max(side for side in range(1, longest + 1) if shared % side == 0)
         if tile == 1:
             break
-        steps.append(Step(tile, tile))
+        steps.append(ChainedPool(tile, tile))
         window, stride = window // tile, stride // tile
-    return [*steps, Step(window, stride)]
+    return [*steps, ChainedPool(window, stride)]
 
 
-def _build(pool: PoolingWindow, chain: list[tuple[Step, ...]], covered: list[int], g: Patch) -> Any:
+def _build(
+    pool: PoolingWindow, chain: list[tuple[ChainedPool, ...]], covered: list[int], g: Patch
+) -> Any:
     x = g.operand(0)
     is_mean = pool.operator == "AveragePool"
     extra = [side - window for side, window in zip(covered, pool.window, strict=True)]

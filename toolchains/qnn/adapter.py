@@ -1,0 +1,54 @@
+"""Reads what the QNN provider refused, and why it left a node to the CPU."""
+
+import re
+
+import onnx
+
+from opmatrix import CpuNode, Observation, Reading, node_finder, node_label
+
+_PREAMBLE = re.compile(
+    r"^\[ONNXRuntimeError\] : \d+ : |Load model from \S+ failed:|Exception during initialization: "
+    r"|\S*?/\S+\.(?:cc|h):\d+ .*?\)(?: const)?(?: \[with [^]]*\])? "
+    r"|Non-zero status code returned while running \S+ node\. Name:'.*?' Status Message: "
+)
+_UNSUPPORTED = re.compile(
+    r"NOT_IMPLEMENTED|unsupported|not supported|only support|not a registered function", re.I
+)
+_EXCUSE = re.compile(r"((?:\tOperator type: .*\n)+)\tREASON : (.*)")
+_BACK_END_ERROR = re.compile(r"<E> (.+)|:ERROR:(.+)")
+# By default the provider leaves it to the CPU to quantize the inputs and outputs.
+_CONVERSIONS = ("QuantizeLinear", "DequantizeLinear")
+
+
+def read(seen: Observation, model: onnx.ModelProto) -> Reading:
+    if seen.ending == "raised":
+        refusal = _PREAMBLE.sub("", " ".join(seen.message.split()))
+        # What onnxruntime raises for the back end is only an error code.
+        if "Failed to" in refusal and (logged := _first_complaint(seen.log)):
+            refusal = f"{refusal}: {logged}"
+        return Reading(refusal=refusal, unsupported=bool(_UNSUPPORTED.search(refusal)))
+    reasons = {
+        name: reason
+        for nodes, reason in _EXCUSE.findall(seen.log)
+        for name in re.findall(r"Node name: (.*) Node index", nodes)
+    }
+    by_label, find_node = {node_label(node): node for node in model.graph.node}, node_finder(model)
+    placed = []
+    for operator, name in seen.notes.get("on_cpu", ()):
+        if operator not in _CONVERSIONS or name in by_label:
+            node = by_label.get(name) or find_node(name)
+            added = bool(node and operator == "Transpose" != node.op_type)
+            label = node_label(node) if node else name or operator
+            placed.append(CpuNode(label, operator, added, reasons.get(name, "")))
+    return Reading(cpu_nodes=tuple(placed))
+
+
+def _first_complaint(log: str) -> str:
+    found = _BACK_END_ERROR.search(log.rpartition("Validation FAILED")[2])
+    return (found[1] or found[2]).strip() if found else ""
+
+
+def on_cpu(log: str, operators: "list[str]") -> "set[str]":
+    """For a bundle's script."""
+    listed = set(re.findall(r"\['(\w+)', ", log.partition("on_cpu:\n")[2].partition("\n")[0]))
+    return listed - (set(_CONVERSIONS) - set(operators))

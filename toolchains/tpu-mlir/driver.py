@@ -1,0 +1,87 @@
+"""Drives TPU-MLIR's own scripts: transform, calibrate, deploy, then the C model of the chip."""
+
+import glob
+import os
+import re
+from typing import Any, Dict, List
+
+import driver_tools
+import numpy as np
+
+EMULATED = True
+CALIBRATION_OPTIONS = ("cali_method", "tune_num")
+
+
+def warm_up() -> Dict[str, str]:
+    return driver_tools.import_tools()
+
+
+def load(job: Any) -> None:
+    flags = ["--model_name", "model", "--model_def", job.model, "--mlir", "model.mlir"]
+    driver_tools.run_script(job, "model_transform", flags)
+
+
+def flags_for(job: Any, calibration: bool) -> List[str]:
+    flags = []
+    for key, value in job.vendor_options.items():
+        if (key in CALIBRATION_OPTIONS) == calibration:
+            flags += [f"--{key}"] * value if isinstance(value, bool) else [f"--{key}={value}"]
+    return flags
+
+
+def build(job: Any, loaded: None) -> str:
+    compiled = "model.cvimodel" if job.target.startswith("cv18") else "model.bmodel"
+    flags = ["--mlir", "model.mlir", "--chip", job.target, "--model", compiled]
+    flags += ["--quantize", {"fp16": "F16", "int8": "INT8"}[job.precision]]
+    if job.precision == "int8":
+        with job.outside_stage(), open("samples.txt", "w") as listing:
+            for count, sample in enumerate(job.each_calibration_sample(), 1):
+                np.savez(f"sample{count}.npz", **sample)
+                print(os.path.abspath(f"sample{count}.npz"), file=listing)
+        data = ["--data_list", "samples.txt", "--input_num", str(count), "-o", "ranges.txt"]
+        driver_tools.run_script(
+            job, "run_calibration", ["model.mlir", *data, *flags_for(job, True)]
+        )
+        flags += ["--calibration_table", "ranges.txt"]
+    driver_tools.run_script(job, "model_deploy", flags + flags_for(job, False))
+    with job.outside_stage():
+        job.artifact(compiled)
+        note_what_was_built(job)
+    return compiled
+
+
+def text_of(pattern: str) -> str:
+    texts = []
+    for path in sorted(glob.glob(pattern)):
+        with open(path, errors="replace") as file:
+            texts.append(file.read())
+    return "\n".join(texts)
+
+
+def note_what_was_built(job: Any) -> None:
+    final = text_of("*_final.mlir")
+    names = dict(re.findall(r'^(#loc\d+) = loc\(.*?"(.*?)"', final, re.MULTILINE))
+    calls = re.findall(r'"tpu.GenericCpu".*?cpu_op_name = "(\w+)".* loc\((#loc\d+)\)', final)
+    job.note(
+        on_cpu=[[operator, names.get(place, "")] for operator, place in calls],
+        cycles=sum(map(int, re.findall(r"total_cycle:(\d+)", text_of("compiler_profile_0.txt")))),
+        memory=sum(map(int, re.findall(r"module.(?:coeff|neuron)_size = (\d+)", final))),
+    )
+
+
+def execute(job: Any, compiled: str, inputs: Dict[str, Any]) -> Any:
+    with job.outside_stage():
+        run = driver_tools.private_runner()
+        shapes = driver_tools.output_shapes("model.mlir")
+    given = run(dict(inputs), compiled, False)
+    outputs = {}
+    for name, array in given.items():
+        # The compiler adds suffixes, such as `_Conv_f32`.
+        starts = [each for each in job.output_names if f"{name}_".startswith(f"{each}_")]
+        declared = [shapes[each] for each in shapes if f"{name}_".startswith(f"{each}_")]
+        # A cvimodel gives every output four axes.
+        if compiled.endswith(".cvimodel") and declared and np.prod(declared[0]) == array.size:
+            array = array.reshape(declared[0])
+        outputs[max(starts, key=len, default=name)] = array
+    is_by_place = len(given) == len(job.output_names) and set(outputs) != set(job.output_names)
+    return list(outputs.values()) if is_by_place else outputs

@@ -1,0 +1,69 @@
+"""Runs TPU-MLIR's scripts in this process, on any Linux, and without writing to its install."""
+
+import contextlib
+import ctypes
+import functools
+import importlib
+import os
+import re
+import runpy
+import sys
+from typing import Any, Dict, List
+
+# What the scripts import, which takes seconds. Not every version has each.
+MODULES = ("model_transform", "model_deploy", "run_calibration", "model_runner")
+
+
+def import_tools() -> Dict[str, str]:
+    importlib.import_module("tpu_mlir")  # It sets TPUC_ROOT, PATH and LD_LIBRARY_PATH.
+
+    # The wheel has Ubuntu 22.04's libc, which a program must not get with another system's loader.
+    with open("/proc/self/maps") as maps:
+        own = set(re.findall(r"/\S+/lib[cm]\.so\.6$", maps.read(), re.MULTILINE))
+    os.environ["LD_PRELOAD"] = " ".join(sorted(own))
+    for name in ("torch", "transform.OnnxConverter", *(f"tools.{each}" for each in MODULES)):
+        importlib.import_module(name)
+    sys.modules["onnx"].defs.has("Relu")
+    libraries = ("pymlir", "onnx", "onnxruntime", "torch", "numpy")
+    return {name: sys.modules[name].__version__ for name in libraries}
+
+
+def run_script(job: Any, name: str, flags: List[str]) -> None:
+    for module in [each for key, each in sys.modules.items() if key.endswith("utils.mlir_shell")]:
+        if not isinstance(module._os_system, functools.partial):
+            vars(module)["_os_system"] = functools.partial(run_program, job, module._os_system)
+    sys.argv = [os.path.join(os.environ["TPUC_ROOT"], "python", "tools", f"{name}.py"), *flags]
+    print(f"{name}.py", *flags, flush=True)
+    runpy.run_path(sys.argv[0], run_name="__main__")
+
+
+def run_program(job: Any, vendors_way: Any, words: List[Any], *more: Any, **named: Any) -> None:
+    """The scripts' own way of calling the compiler can't tell its crash from its refusal."""
+    if words[0] != "tpuc-opt":
+        vendors_way(words, *more, **named)
+        return
+    command = " ".join(map(str, words))
+    print(f"[Running]: {command}", flush=True)
+    status = job.exec(["sh", "-c", f"exec {command}"])
+    if status:
+        job.refuse(f"tpuc-opt ended with status {status}")
+
+
+@functools.lru_cache(maxsize=None)
+def private_runner() -> Any:
+    """`model_inference` chooses the chip by rewriting links in the install, where two workers would
+    collide. So it gets a folder of links of its own, from which the C model is then loaded."""
+    runner = vars(sys.modules["tools.model_runner"])
+    installed, root = os.path.join(os.environ["TPUC_ROOT"], "lib"), os.path.abspath("root")
+    os.makedirs(f"{root}/lib", exist_ok=True)
+    for name in set(os.listdir(installed)) - set(os.listdir(f"{root}/lib")):
+        os.symlink(os.path.join(installed, name), f"{root}/lib/{name}")
+    os.environ["TPUC_ROOT"] = runner["TPUC_ROOT"] = root
+    runner["library"] = ctypes.CDLL(f"{root}/lib/libbmlib.so.0")
+    runner.update(bind_cmodel_so=lambda *_: None, FileLock=contextlib.nullcontext)
+    return runner["model_inference"]
+
+
+def output_shapes(path: str) -> Dict[str, List[int]]:
+    parser = importlib.import_module("utils.mlir_parser").MlirParser(path)
+    return dict(parser.get_output_op_names_n_shapes())

@@ -1,0 +1,55 @@
+"""Reads Vela's errors, its reasons for leaving an operator to the CPU, and its estimates."""
+
+import re
+from collections import Counter
+
+import onnx
+
+from opmatrix import CpuNode, Observation, Reading, node_finder, node_label
+
+_ERROR = re.compile(r"^(?:Error: |\w*Error: )(.+)", re.MULTILINE)
+_UNSUPPORTED = re.compile(r"unsupport|not support|not implemented", re.IGNORECASE)
+_ASSERTION = re.compile(r"Assertion [`'].*' failed|what\(\): +.*")
+# A warning names the operator's output, and the indented lines after it give the reasons.
+_WARNING = re.compile(r"^Warning.*?'(.+?)'.*\n((?:[ \t]+\S.*\n|Reason: .*\n)*)", re.MULTILINE)
+# What the converter puts around a node.
+_GLUE = ("TRANSPOSE", "QUANTIZE", "DEQUANTIZE")
+
+
+def read(seen: Observation, model: onnx.ModelProto) -> Reading:
+    if seen.ending == "signal":
+        return Reading(abort_cause="".join(_ASSERTION.findall(seen.log[-4000:])[-1:]))
+    if seen.ending != "finished":
+        logged = next(iter(_ERROR.findall(seen.log)), "") if seen.ending != "raised" else ""
+        said = logged or seen.message
+        return Reading(refusal=logged.strip(), unsupported=bool(_UNSUPPORTED.search(said)))
+    find_node, cycles, placed = node_finder(model), Counter[str](), []
+    reasons = {name: _plain(why) for name, why in _WARNING.findall(seen.log)}
+    for operator, name in seen.notes.get("on_cpu", ()):
+        node = find_node(name)
+        added = bool(node and operator in _GLUE and not node.op_type.upper().startswith(operator))
+        label = node_label(node) if node else name
+        placed.append(CpuNode(label, operator, added, reasons.get(name, "")))
+    for name, count in seen.notes.get("layers", ()):
+        node = find_node(name)
+        cycles[node_label(node) if node else f"{name} of the compiler's own"] += int(float(count))
+    return Reading(cpu_nodes=tuple(placed), node_cycles=dict(cycles), estimates=_estimates(seen))
+
+
+def _plain(lines: str) -> str:
+    return re.sub(r"^(?:Reason:|-) ", "", " ".join(lines.split()))
+
+
+def _estimates(seen: Observation) -> dict[str, float]:
+    """Memory is the arena that the tensors need, without the weights."""
+    for row in seen.notes.get("summary", ()):
+        if cycles := int(float(row["cycles_total"])):
+            area = row["feature_map_storage_area"].lower()
+            kibibytes = float(row.get(f"{area}_memory_used", 0))
+            return {"cycles": cycles, "memory_bytes": round(kibibytes * 1024)}
+    return {}
+
+
+def on_cpu(log: str, operators: "list[str]") -> "set[str]":
+    """For a bundle's script."""
+    return set(re.findall(r"\['(\w+)', ", log.partition("on_cpu:\n")[2].partition("\n")[0]))

@@ -1,0 +1,118 @@
+"""Makes the int8 TFLite model that Vela takes, and runs it in LiteRT. None of this is Arm's."""
+
+import os
+import re
+from typing import Any, Dict, Mapping, Set
+
+import numpy as np
+
+FOLDER = "converted"
+# A float model that is off by this share of its largest value was not spoiled by the quantiser.
+WRONG_IN_FLOATS = 0.02
+# The outputs whose channels the converter has moved last.
+channels_last: Set[str] = set()
+
+
+def warm_up() -> Dict[str, str]:
+    os.environ["TQDM_DISABLE"] = "1"
+    import ai_edge_quantizer.quantizer  # noqa: F401
+    import onnx
+    import onnx2tf.onnx2tf
+    import onnxsim  # noqa: F401
+    from onnx2tf.tflite_builder.schema_loader import load_schema_module
+
+    load_schema_module(FOLDER)  # It takes a second, and is kept by the folder's name.
+    onnx.defs.has("Relu")
+    return {"onnx2tf": onnx2tf.__version__}
+
+
+def convert(job: Any) -> str:
+    import onnx
+    import onnx2tf
+    import onnxsim
+    from ai_edge_quantizer import quantizer, recipe
+
+    job.note(converter="onnxsim")  # onnx2tf would start it as a program, three times.
+    onnx.save(onnxsim.simplify(onnx.load(job.model))[0], "model.onnx")
+    job.note(converter="onnx2tf")
+    onnx2tf.convert(
+        "model.onnx", output_folder_path=FOLDER, not_use_onnxsim=True, verbosity="error"
+    )
+    in_floats = f"{FOLDER}/model_float32.tflite"
+    runner = open_model(in_floats)
+    is_right = learn_layouts(job, runner(**as_fed(runner, job.inputs)))
+    job.note(converter="ai-edge-quantizer")
+    tool = quantizer.Quantizer(in_floats)
+    tool.load_quantization_recipe(recipe.static_wi8_ai8())
+    samples = [as_fed(runner, sample) for sample in job.each_calibration_sample()]
+    tool.quantize(tool.calibrate({"serving_default": samples})).export_model("model.tflite")
+    job.note(converter="ai-edge-quantizer" if is_right else "onnx2tf")
+    return "model.tflite"
+
+
+def learn_layouts(job: Any, outputs: Mapping[str, Any]) -> bool:
+    """Nothing says which outputs have their channels last, and equal sides leave it open, so the
+    values decide. Returns whether the float model is about right."""
+    import onnxruntime
+
+    session = onnxruntime.InferenceSession(job.model, providers=["CPUExecutionProvider"])
+    is_right = True
+    for name, expected in zip(job.output_names, session.run(None, job.inputs)):
+        got = outputs[called(name, outputs)]
+        kept, moved = (distance(each, expected) for each in (got, with_channels_first(got)))
+        if moved < kept:
+            channels_last.add(name)
+        is_right &= min(kept, moved) < WRONG_IN_FLOATS
+    return is_right
+
+
+def distance(got: Any, expected: Any) -> float:
+    if np.atleast_1d(got).shape != np.atleast_1d(expected).shape:
+        return np.inf
+    largest = np.abs(expected * 1.0).max(initial=1e-30)
+    return float(np.nan_to_num(np.abs(got * 1.0 - expected)).max(initial=0) / largest)
+
+
+def with_channels_first(array: Any) -> Any:
+    return np.moveaxis(array, -1, 1) if array.ndim > 2 else array
+
+
+def called(name: str, names: Mapping[str, Any]) -> str:
+    """The same name among the other model's: onnx2tf changes the punctuation, and adds "wa"."""
+    letters = {each: re.sub(r"^wa[/_]|[\W_]", "", each) for each in (name, *names)}
+    return name if name in names else next(n for n in names if letters[n] == letters[name])
+
+
+def open_model(path: str) -> Any:
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+    # The plain kernels, which are those that a microcontroller's follow.
+    plain = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+    return Interpreter(path, experimental_op_resolver_type=plain).get_signature_runner()
+
+
+def as_fed(runner: Any, inputs: Mapping[str, Any]) -> Dict[str, Any]:
+    """onnx2tf moves the channels of an input last, and the quantiser makes it int8."""
+    fed = {}
+    for name, tensor in runner.get_input_details().items():
+        array = inputs[called(name, inputs)]
+        moved = np.moveaxis(array, 1, -1) if array.ndim > 2 else array
+        array = moved if list(moved.shape) == list(tensor["shape"]) else array
+        scale, zero = tensor["quantization"]
+        if scale and array.dtype.kind == "f":
+            limits = np.iinfo(tensor["dtype"])
+            array = np.clip(np.round(array / scale) + zero, limits.min, limits.max)
+        fed[name] = np.array(array.reshape(tensor["shape"]), tensor["dtype"], order="C")
+    return fed
+
+
+def run_converted(job: Any, inputs: Dict[str, Any]) -> Any:
+    runner = open_model(job.converted)
+    outputs, tensors = runner(**as_fed(runner, inputs)), runner.get_output_details()
+    results = []
+    for name in job.output_names:
+        own = called(name, outputs)
+        scale, zero = tensors[own]["quantization"]
+        array = (outputs[own].astype("f4") - zero) * np.float32(scale) if scale else outputs[own]
+        results.append(with_channels_first(array) if name in channels_last else array)
+    return results
