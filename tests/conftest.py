@@ -50,6 +50,12 @@ def own_home(tmp_path):
 
 
 @pytest.fixture
+def home_of_more_vendors():
+    """Once installed, they would join every test's run that names no toolchain."""
+    return {"OPMATRIX_HOME": cache_folder() / "more-vendors"}
+
+
+@pytest.fixture
 def opmatrix(tmp_path):
     """Runs the real command, in an empty folder."""
 

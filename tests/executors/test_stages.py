@@ -137,6 +137,36 @@ def test_a_converters_failure_is_never_the_vendors(staged, body, own_environment
         assert (result["status"], result["details"]) == ("pass", {"converted": "made"})
 
 
+CONVERTER = """
+def convert(job):
+    job.note(converter="toy")
+    open("c", "w").close()
+    return "c"
+
+def run_converted(job, inputs):
+    (x,) = inputs.values()
+    return [x.clip(0) + {error}]
+"""
+
+
+@pytest.mark.parametrize("own_environment", [False, True])
+@pytest.mark.parametrize(
+    ("error", "status"), [("0", "pass"), ("1", "unavailable"), ("(x.max() > 5) * 9", "unavailable")]
+)
+def test_a_converted_model_is_judged_first_on_every_input(
+    staged, tmp_path, error, status, own_environment
+):
+    file = staged.folder / ("driver_convert.py" if own_environment else "driver.py")
+    with file.open("a") as source, staged.manifest.open("a") as manifest:
+        source.write(CONVERTER.format(error=error))
+        manifest.write('[converter]\npython = "host"\n' * own_environment)
+    (tmp_path / "sets").mkdir()
+    for top in (1, 9):
+        save_inputs(tmp_path / "sets" / f"{top}.npz", top)
+    (result,) = staged("--inputs", "sets").results
+    assert (result["status"], "failed (toy)" in result["message"]) == (status, status != "pass")
+
+
 @pytest.mark.parametrize("is_safe", [True, False])
 def test_a_toolchain_that_is_not_safe_to_fork_starts_in_each_cells_process(staged, is_safe):
     staged.manifest.write_text(

@@ -6,7 +6,7 @@ import pytest
 from onnx import numpy_helper
 
 from opmatrix.records.case import Cell
-from opmatrix.searches.shared.locate import locate
+from opmatrix.searches.shared.locate import SearchCutShort, locate
 from support.patterns import CRASH, case_of, graph_of, network, parsed
 
 
@@ -122,3 +122,11 @@ def test_external_weights_stay_with_every_part(places, tmp_path):
     )
     outside = replace(sample, model=model.SerializeToString(), weights={"w": tmp_path / "w"})
     assert summary(places(outside)) == [("crash", "Sin", "Cos")]
+
+
+def test_a_search_that_runs_out_of_time_keeps_its_first_place_and_says_so(evaluator):
+    case = case_of(network(60, {3: CRASH, 40: ["Softsign"], 57: CRASH}))
+    column = evaluator.column("patterns", "2", "chip", "fp32")
+    with pytest.raises(SearchCutShort) as stop:
+        locate(evaluator, case, column, evaluator.evaluate(Cell(case, column)), seconds_for_more=0)
+    assert [each.nodes for each in stop.value.culprits] == [(4, 5)]

@@ -19,19 +19,32 @@ from support import unruly
 TOOLCHAINS = find_toolchains(Options())
 
 
-@pytest.mark.parametrize("name", TOOLCHAINS)
-@pytest.mark.parametrize(
-    "executor", ["local", pytest.param("docker", marks=pytest.mark.xdist_group("docker"))]
-)
-def test_the_conformance_suite_holds_or_the_remedy_is_given(name, executor, opmatrix, request):
+def conformance_runs():
+    """Of a large toolchain, each change tries only the newest version, and not in Docker."""
+    for name, toolchain in TOOLCHAINS.items():
+        slow = [pytest.mark.slow] * toolchain.manifest.on_request
+        yield pytest.param(name, "local", marks=slow)
+        in_docker = [pytest.mark.xdist_group("docker"), *slow]
+        yield pytest.param(f"{name}@latest", "docker", marks=in_docker)
+        if slow:
+            yield pytest.param(
+                f"{name}@latest", "local", marks=pytest.mark.xdist_group("more-vendors")
+            )
+
+
+@pytest.mark.parametrize(("choice", "executor"), list(conformance_runs()))
+def test_the_conformance_suite_holds_or_the_remedy_is_given(choice, executor, opmatrix, request):
+    toolchain = TOOLCHAINS[choice.partition("@")[0]]
     env = request.getfixturevalue("docker_engine").env if executor == "docker" else {}
-    locked = [version for version, source in TOOLCHAINS[name].versions.items() if source.lock]
-    choice = name if executor == "local" else f"{name}@latest"
+    if toolchain.manifest.on_request:
+        env = env | request.getfixturevalue("home_of_more_vendors")
+    locked = toolchain.locked_versions
     done = opmatrix("toolchains", "conform", choice, "--executor", executor, "--json", env=env)
     checks = json.loads(done.stdout)["checks"]
     assert [each for each in checks if each["problem"] and not each["skipped"]] == []
     assert done.returncode == (0 if locked else 3)
-    for skipped in (each for each in checks if each["skipped"]):
+    # An unknown operator never gets past a converter.
+    for skipped in (c for c in checks if c["skipped"] and "unknown operator" not in c["check"]):
         assert (locked, "opmatrix toolchains" in skipped["problem"]) == ([], True), skipped
 
 
@@ -50,10 +63,10 @@ def test_a_good_model_hits_no_known_limit_or_the_remedy_is_given(name, opmatrix)
 @pytest.mark.parametrize("name", TOOLCHAINS)
 def test_locks_are_hashed_and_hold_no_address(name):
     toolchain = TOOLCHAINS[name]
-    locks = [toolchain.lock(v) for v, source in toolchain.versions.items() if source.lock]
-    extras = toolchain.manifest.extras.values()
-    locks += [toolchain.folder / extra.lock for extra in extras if extra.lock]
-    conda = [toolchain.folder / extra.conda_lock for extra in extras if extra.conda_lock]
+    sources = [*toolchain.versions.values(), *toolchain.manifest.extras.values()]
+    sources += filter(None, [toolchain.manifest.converter])
+    locks = [toolchain.folder / each.lock for each in sources if each.lock]
+    conda = list({toolchain.folder / each.conda_lock for each in sources if each.conda_lock})
     assert sorted(locks + conda) == sorted(toolchain.folder.glob("locks/*"))
     for text in (lock.read_text() for lock in locks):
         assert text.startswith("# python: 3.")
@@ -97,7 +110,9 @@ def test_the_public_names_are_these():
 
 
 def test_the_harness_names_no_vendor():
-    vendors = re.compile(r"rknn|rockchip|\btvm\b|tensorrt|nvidia|vitis|xilinx|rk35", re.IGNORECASE)
+    names = r"rknn|rockchip|\btvm\b|tensorrt|nvidia|vitis|xilinx|rk35"
+    names += r"|qnn|qualcomm|tpu.mlir|sophgo|nncase|canaan|\bvela\b|ethos"
+    vendors = re.compile(names, re.IGNORECASE)
     sources = (builtin_folder("cases").parent / "harness").rglob("*.*")
     assert [p for p in sources if p.suffix != ".pyc" and vendors.search(p.read_text())] == []
 

@@ -4,6 +4,7 @@ VITIS_AI_CHECKOUT names a checkout of Xilinx/Vitis-AI 3.5, which the nightly wor
 """
 
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -22,11 +23,16 @@ def on_source(tmp_path_factory):
     checkout = Path(os.environ.get("VITIS_AI_CHECKOUT", "."))
     source = checkout / "src/vai_quantizer/vai_q_tensorflow2.x"
     require(source.is_dir(), "VITIS_AI_CHECKOUT must name a checkout of Xilinx/Vitis-AI")
+    place = tmp_path_factory.mktemp("vitis")
+    package = "tensorflow_model_optimization"
+    copy = shutil.copytree(source / package, place / "source" / package)
+    # With this on, the inspector asks AMD's compiler, which only the images have.
+    (strategy,) = copy.rglob("vitis_pof2s_quantize_strategy.json")
+    strategy.write_text(strategy.read_text().replace('xcompiler": true', 'xcompiler": false'))
     paths = {
-        "PYTHONPATH": f"{source}:{FAKES / 'vitis_source'}:{FAKES / 'vitis'}",
+        "PYTHONPATH": f"{copy.parent}:{FAKES / 'vitis_source'}:{FAKES / 'vitis'}",
         "PATH": f"{FAKES / 'vitis' / 'bin'}:{os.defpath}",
     }
-    place = tmp_path_factory.mktemp("vitis")
     folder = with_versions("vitis-ai", place, tensorflow_python(), {"3.5.source": paths})
     column = "vitis-ai", "3.5.source", "DPUCZDX8G_ISA1_B4096", "int8"
     with Evaluator(Options(toolchain_dirs=(folder,), no_cache=True)) as evaluator:
@@ -42,26 +48,16 @@ def hard_swish(g):
     return g.Div(g.Mul(x, g.Clip(g.Add(x, 3), 0, 6)), 6)
 
 
-def doubled(g):
-    x = conv(g)
-    return g.Add(x, x)
-
-
 @pytest.mark.parametrize(
     ("build", "devices"),
     [
         (lambda g: g.Relu(conv(g)), {"Conv_0": "DPU", "Relu_1": "DPU"}),
-        (lambda g: g.Tanh(conv(g)), {"Conv_0": "DPU", "Tanh_1": "CPU"}),
+        (lambda g: g.Softmax(conv(g), axis=1), {"Conv_0": "DPU", "Softmax_1": "CPU"}),
         (hard_swish, {"Conv_0": "DPU", "Div_4": "DPU"}),
     ],
 )
 def test_the_inspectors_own_results_are_read(on_source, build, devices):
     result = on_source(build)
+    assert "not_inspected" not in result.details
     assert result.status == ("fallback" if "CPU" in devices.values() else "pass"), result.message
     assert {node: at["device"] for node, at in result.details["inspector"].items()} == devices
-
-
-def test_the_inspectors_failure_on_a_doubled_tensor_is_no_verdict(on_source):
-    result = on_source(doubled)
-    assert result.status == "pass", result.message
-    assert "the inspector raised" in result.details["not_inspected"]

@@ -80,3 +80,9 @@ def test_made_up_inputs_are_called_so(opmatrix):
 def test_the_shapes_suggested_for_silero_agree(opmatrix):
     refused = opmatrix("check", zoo.model("silero"), *ON_RK3588)
     assert "--shape input=1x64 --shape state=2x1x128" in refused.stderr
+
+
+@slow
+def test_check_on_piper_ends_and_names_the_tensors_node(opmatrix):
+    (finding,) = check(opmatrix, "piper", *ON_RK3588, "--budget", 0)["findings"]
+    assert (len(finding["places"]), finding["cut_short"]) == (1, True)

@@ -94,7 +94,7 @@ def _inspect(job: "Job", inspector: Any, model: Any) -> None:
             model, plot=False, dump_results=True, dump_results_file="inspection.txt", verbose=0
         )
     except Exception as error:
-        # It only advises, and fails on graphs that the compiler takes, such as x + x.
+        # It only advises, so its own failure is no verdict on the model.
         if len(model.inputs) > 1 and "Unsupported input shape" in str(error):
             job.note(not_inspected="this version's inspector takes models of one input only")
         else:
