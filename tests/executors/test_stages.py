@@ -137,6 +137,18 @@ def test_a_converters_failure_is_never_the_vendors(staged, body, own_environment
         assert (result["status"], result["details"]) == ("pass", {"converted": "made"})
 
 
+@pytest.mark.parametrize(
+    ("is_slow", "status", "depth"), [("true", "pass", "compiled"), ("false", "timeout", None)]
+)
+def test_a_slow_simulator_is_no_hang(staged, is_slow, status, depth):
+    with (staged.folder / "driver.py").open("a") as source:
+        source.write("\ndef execute(job, built, inputs):\n    __import__('time').sleep(600)\n")
+    staged.manifest.write_text(f"slow_simulator = {is_slow}\n{staged.manifest.read_text()}")
+    (result,) = staged("--timeout", 1).results
+    assert (result["status"], result["depth"]) == (status, depth)
+    assert ("raise --timeout" in result["message"]) == (depth == "compiled")
+
+
 CONVERTER = """
 def convert(job):
     job.note(converter="toy")

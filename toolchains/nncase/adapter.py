@@ -16,6 +16,7 @@ _UNSUPPORTED = re.compile(r"NotSupported|NotImplemented|not support|unsupport|on
 _NO_WORK = ("Reshape", "GetItem", "Squeeze", "Unsqueeze", "Flatten", "RangeOfMarker", "Tuple")
 # nncase's operators, where ONNX calls them otherwise by more than a prefix.
 _IN_ONNX = {
+    "Broadcast": ("Expand",),
     "Conv2D": ("Conv",),
     "Conv2DTranspose": ("ConvTranspose",),
     "Clamp": ("Clip",),
@@ -25,6 +26,7 @@ _IN_ONNX = {
     "ReduceWindow2DMax": ("MaxPool", "GlobalMaxPool"),
     "ReduceWindow2DMean": ("AveragePool", "GlobalAveragePool"),
     "ResizeImage": ("Resize",),
+    "Transpose": ("Transpose", "DepthToSpace", "SpaceToDepth"),
     "LayerNorm": ("LayerNormalization",),
 }
 
@@ -54,7 +56,10 @@ def _abort_cause(log: str) -> str:
 def _placed(calls: list[tuple[str, str]], model: onnx.ModelProto) -> list[CpuNode]:
     """nncase's graph has no names. A call is put down to the user's nodes of its operator and size
     only if none of them can be on the KPU; otherwise it goes by nncase's own words."""
-    graph = onnx.shape_inference.infer_shapes(model).graph
+    bare = onnx.ModelProto()
+    bare.CopyFrom(model)
+    del bare.graph.value_info[:]  # It may hold open sizes from before the inputs were fixed.
+    graph = onnx.shape_inference.infer_shapes(bare, data_prop=True).graph
     sizes = {
         value.name: math.prod(dim.dim_value for dim in value.type.tensor_type.shape.dim)
         for value in (*graph.value_info, *graph.output)
@@ -66,6 +71,8 @@ def _placed(calls: list[tuple[str, str]], model: onnx.ModelProto) -> list[CpuNod
         plain = operator.removeprefix("Logical").replace("Lower", "Less").replace("Than", "")
         kind = [node for node in graph.node if node.op_type in _IN_ONNX.get(operator, (plain,))]
         alike = [node for node in kind if sizes.get(node.output[0]) == size]
+        if len(kind) == 1 == sum(each == operator for each, _ in calls):
+            alike = kind
         if alike and len(alike) <= count:
             placed += [CpuNode(node_label(node), operator) for node in alike]
         else:

@@ -33,7 +33,9 @@ def convert(job: Any) -> str:
     from ai_edge_quantizer import quantizer, recipe
 
     job.note(converter="onnxsim")  # onnx2tf would start it as a program, three times.
-    onnx.save(onnxsim.simplify(onnx.load(job.model))[0], "model.onnx")
+    model = onnx.load(job.model)
+    del model.graph.value_info[:]  # Open sizes left from before the inputs were fixed would stay.
+    onnx.save(onnxsim.simplify(model)[0], "model.onnx")
     job.note(converter="onnx2tf")
     onnx2tf.convert(
         "model.onnx", output_folder_path=FOLDER, not_use_onnxsim=True, verbosity="error"

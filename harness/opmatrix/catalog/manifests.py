@@ -131,6 +131,8 @@ class Manifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=
     tuning: Remedies = Remedies()
     runner: DeviceRunner | None = None
     workarounds: tuple[Workaround, ...] = ()
+    # A large model may need more than the time limit in `execute`, and that is no hang.
+    slow_simulator: bool = False
     # The driver has `inspect`, which gives the toolchain's values of inner tensors.
     dumps_layers: bool = False
     converter: Converter | None = None

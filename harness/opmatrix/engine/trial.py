@@ -102,6 +102,10 @@ class Bench:
             self._gave_no_artifact.add(toolchain.name)
             self._progress(f"Notice: the driver of {toolchain.name} writes no artifact to keep")
 
+        is_cut_short = _simulator_ran_out_of_time(answer.seen, toolchain)
+        if is_cut_short:
+            built = {"ending": "finished", "stage": "compile", "depth": "compiled", "outputs": None}
+            answer = replace(answer, seen=msgspec.structs.replace(answer.seen, **built))
         seen, read = answer.seen, getattr(toolchain.adapter, "read", None)
         reading: Reading = read(seen, references.model) if read else Reading()
         if answer.awaits_runner and seen.ending == "finished" and not reading.refusal:
@@ -110,6 +114,11 @@ class Bench:
             seen = answer.seen
         with self._judging:
             verdict = self._verdict(toolchain, order, answer, reading, references)
+        if is_cut_short:
+            limit = f"{order.scaled_limits.timeout:g} s"
+            remark = f"values not compared: the simulator needs over {limit}; raise --timeout"
+            message = "; ".join(filter(None, [verdict.message, remark]))
+            verdict = replace(verdict, message=message, unchecked=True)
         if column.device and verdict.depth == "compiled" and seen.outputs is None:
             raise Unavailable("with these options the driver only compiles, so no device ran it")
         if column.device:
@@ -196,6 +205,10 @@ def prepared_form(toolchain: Toolchain, sample: Sample) -> Any:
     """What the adapter's `prepare` makes of the model, whose weights it may need."""
     prepare = getattr(toolchain.adapter, "prepare", None)
     return prepare(onnx.load_from_string(inline_weights(sample, GIB).model)) if prepare else None
+
+
+def _simulator_ran_out_of_time(seen: Observation, toolchain: Toolchain) -> bool:
+    return toolchain.manifest.slow_simulator and (seen.ending, seen.stage) == ("timeout", "run")
 
 
 def _as_on_device(
