@@ -2,18 +2,14 @@
 
 import itertools
 import re
-import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from opmatrix.records.run import FamilyInfo
-from opmatrix.reports.files import write_reports
-from support.needs import require
 from support.results import HOSTILE, large_run, result, run_of
 
 CRASH = "pool.hw129.c4.opset13-acme-1.10-npu-fp16"
-expect.set_options(timeout=20_000)
 
 
 def pools():
@@ -35,34 +31,9 @@ RUN = run_of(
 )
 
 
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium")
-    require(chromium, "chromium is not on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
 @pytest.fixture
-def show(browser, tmp_path):
-    """Opens a run's page, and fails the test if it raises, alerts or asks for another file."""
-    context = browser.new_context()
-    file = (tmp_path / "report.html").as_uri()
-    trouble = []
-
-    def show(run=RUN, address=""):
-        write_reports(run, tmp_path)
-        page = context.new_page()
-        page.on("pageerror", trouble.append)
-        page.on("console", trouble.append)
-        page.on("dialog", lambda dialog: (trouble.append(dialog), dialog.dismiss()))
-        page.on("request", lambda r: r.url.startswith(file) or trouble.append(r.url))
-        page.goto(f"{file}#{address}")
-        return page
-
-    yield show
-    context.close()
-    assert trouble == []
+def show(show_run):
+    return lambda run=RUN, address="": show_run(run, address)
 
 
 def row(page, name):
@@ -147,7 +118,7 @@ def test_the_heat_map_takes_any_two_parameters(show):
 
 def test_the_support_table_blames_no_operator_for_its_neighbour(show):
     page = show(address="view=support&version=1.9")
-    expect(row(page, "Pool").locator("td")).to_have_text(["✓8"])
+    expect(row(page, "Pool").locator("td")).to_have_text(["✓8hw of 129 passes"])
     among_others = page.locator("section", has_text="only among others")
     expect(among_others.locator("tbody tr")).to_have_text(["Relu!1 error"])
 

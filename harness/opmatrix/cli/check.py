@@ -2,10 +2,13 @@
 
 import argparse
 import shlex
+from datetime import UTC, datetime
+from importlib.metadata import version
 from pathlib import Path
 
 from opmatrix.catalog.options import Options
 from opmatrix.catalog.settings import model_flags
+from opmatrix.catalog.toolchains import digest
 from opmatrix.cli.common import (
     add_matrix_options,
     add_model_argument,
@@ -22,11 +25,15 @@ from opmatrix.engine.columns import unused_notice
 from opmatrix.engine.evaluator import Evaluator
 from opmatrix.executors.environments import Progress
 from opmatrix.history.baselines import known_faults
+from opmatrix.history.runs import Journal, claim_folder
 from opmatrix.records.case import Case
 from opmatrix.records.errors import BadInput
 from opmatrix.records.result import Status
+from opmatrix.records.run import RunInfo
 from opmatrix.reports.check import as_json, print_diagnosis
+from opmatrix.reports.files import PAGE, refuse_foreign_files, remove_reports
 from opmatrix.reports.layers import layer_lines, layers_json
+from opmatrix.reports.model_page import render_model_page
 from opmatrix.searches.check.search import SECONDS_FOR_MORE_PLACES, Diagnosis, check
 from opmatrix.searches.shared.choice import most_telling
 from opmatrix.searches.shared.layers import LayerErrors, NoLayers, measure_layers
@@ -44,12 +51,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--plot", type=Path, metavar="FILE", help="the same, also as a .png, .svg or .pdf"
     )
+    parser.add_argument(
+        "--out", type=Path, metavar="DIR", help=f"write the results there, and the page {PAGE}"
+    )
     add_matrix_options(parser)
 
 
 def main(args: argparse.Namespace) -> int:
     check_plot_path(args.plot)
     options = options_from(args)
+    if args.out:
+        refuse_foreign_files(args.out)
     known = list(known_faults())
     with open_evaluator(options) as evaluator, show_progress() as progress:
         case = load_case(args.model, evaluator)
@@ -88,7 +100,33 @@ def main(args: argparse.Namespace) -> int:
         except OSError as error:
             raise BadInput(f"can't write {args.plot}: {error}") from None
         tell(f"Plot: {args.plot}")
+    if args.out:
+        _write_folder(args.out, diagnosis, layers, commands)
     return diagnosis.exit
+
+
+def _write_folder(
+    folder: Path, diagnosis: Diagnosis, layers: LayerErrors | None, commands: list[str]
+) -> None:
+    """It is a run's folder too, so `diff` and `report` take it."""
+    info = RunInfo(
+        opmatrix=version("opmatrix"),
+        started=datetime.now(UTC).isoformat(timespec="seconds"),
+        plan=digest(*(result.id for result in diagnosis.results))[:16],
+        planned=len(diagnosis.results),
+        finished=True,
+    )
+    page = render_model_page(diagnosis, layers, commands, info)
+    try:
+        with claim_folder(folder):
+            remove_reports(folder)
+            journal = Journal(folder, info)
+            for result in diagnosis.results:
+                journal.add(result)
+            (folder / PAGE).write_bytes(page.encode())
+    except OSError as error:
+        raise BadInput(f"can't write to {folder}: {error.strerror}") from None
+    tell(f"Report: {folder / PAGE}")
 
 
 def _measure(

@@ -33,16 +33,21 @@ def print_diagnosis(console: Console, diagnosis: Diagnosis, compares_vendors: bo
         console.print("\n".join(chip_lines(results)) + "\n", soft_wrap=True)
     if not compares_vendors or len({result.column.line for result in results}) < len(results):
         print_matrix(console, results)
-    paragraphs = [
-        list(device_lines(diagnosis.results)),
-        list(error_lines(diagnosis.results)),
-        list(cost_lines(diagnosis.results)),
-        list(_history(diagnosis.turns)),
+    for _, lines in diagnosis_sections(diagnosis):
+        if lines:
+            console.print("\n".join(lines) + "\n", soft_wrap=True)
+
+
+def diagnosis_sections(diagnosis: Diagnosis) -> list[tuple[str, Sequence[str]]]:
+    """Each has a heading, which only a page shows, and may have no lines."""
+    return [
+        ("Devices", list(device_lines(diagnosis.results))),
+        ("Outputs", list(error_lines(diagnosis.results))),
+        ("Costs", list(cost_lines(diagnosis.results))),
+        ("Across versions", list(_history(diagnosis.turns))),
+        *((f"Fault on {f.newest.toolchain}", list(_finding(f))) for f in diagnosis.findings),
+        ("Remarks", list(_caveats(diagnosis))),
     ]
-    paragraphs += [list(_finding(finding)) for finding in diagnosis.findings]
-    paragraphs.append(list(_caveats(diagnosis)))
-    for lines in filter(None, paragraphs):
-        console.print("\n".join(lines) + "\n", soft_wrap=True)
 
 
 def reduction_lines(reduction: Reduction, nodes_before: int, path: Path) -> Iterator[str]:

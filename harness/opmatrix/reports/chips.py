@@ -12,22 +12,38 @@ _NOT_KNOWN = "-"
 
 
 def chip_lines(results: Sequence[Result]) -> Iterator[str]:
+    chips = newest_of_each_chip(results)
+    rows = chip_rows(chips)
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    yield from ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    yield from chip_remarks(chips, results)
+
+
+def newest_of_each_chip(results: Sequence[Result]) -> list[Result]:
     """In the order in which they were asked for, since nothing here is a ranking."""
     newest: dict[object, Result] = {}
     for result in results:
         known = newest.get(result.column.line)
         if known is None or _worth(result) >= _worth(known):
             newest[result.column.line] = result
-    rows = [_HEAD, *map(_row, newest.values())]
+    return list(newest.values())
+
+
+def chip_rows(chips: Sequence[Result]) -> list[list[str]]:
+    """The head comes first. What is known of no chip is left out."""
+    rows = [_HEAD, *map(_row, chips)]
     shown = [i for i in range(len(_HEAD)) if any(row[i] != _NOT_KNOWN for row in rows[1:])]
-    widths = {i: max(len(row[i]) for row in rows) for i in shown}
-    for row in rows:
-        yield "  ".join(row[i].ljust(widths[i]) for i in shown).rstrip()
-    if len(newest) < len(results):
-        yield "Each row is the newest version that gave a verdict."
-    if any(result.costs.estimated for result in newest.values()):
-        yield "Cycles and memory are each vendor's own estimate, so rows can't be compared."
-    if len({result.precision for result in newest.values() if result.error is not None}) > 1:
+    return [[row[i] for i in shown] for row in rows]
+
+
+def chip_remarks(chips: Sequence[Result], results: Sequence[Result]) -> Iterator[str]:
+    if len(chips) < len(results):
+        yield "Each chip has the newest version that gave a verdict."
+    if len({chip.toolchain for chip in chips if chip.costs.estimated}) > 1:
+        yield "Cycles and memory are each vendor's own estimate, and can't be compared."
+    elif any(chip.costs.estimated for chip in chips):
+        yield "Cycles and memory are the vendor's estimate."
+    if len({chip.precision for chip in chips if chip.error is not None}) > 1:
         yield "Errors can be compared only within one precision."
 
 

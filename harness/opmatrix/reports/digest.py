@@ -32,6 +32,12 @@ def news(result: Result) -> str:
     return "flaky" if result.flaky else "unlisted" if result.status.is_fault else ""
 
 
+def earlier_words(result: Result) -> str:
+    """What the baseline has for a result that differs from it. Otherwise it is empty."""
+    is_same = result.change in (None, Change.EXPECTED) or result.flaky
+    return "" if is_same else result.listed or "pass"
+
+
 def new_cpu_words(result: Result) -> str:
     """Empty unless nodes have newly left the accelerator."""
     nodes = result.new_cpu_nodes

@@ -14,30 +14,27 @@ from markupsafe import Markup
 from opmatrix.records.column import Column
 from opmatrix.records.result import Result
 from opmatrix.records.run import Run, RunInfo
-from opmatrix.reports.digest import NEWS, Digest, by_column, news
+from opmatrix.reports.digest import NEWS, Digest, by_column, earlier_words, news
 
 PAGE = Path(__file__).parent / "page"
 # One scope, in this order.
-SCRIPTS = ("data", "address", "parts", "lists", "tables", "heat", "cell", "main")
+SCRIPTS = ("data", "address", "parts", "lists", "tables", "heat", "models", "cell", "main")
 # Whole records are packed this many together, and unpacked only when one is opened.
 PACK = 250
 
 
 def render_html(run: Run, digest: Digest, logged: Container[str]) -> str:
     """`logged` holds the ids of the cells whose whole log lies beside the page."""
-    style = _source("style.css")
-    script = "\n".join(['"use strict"; {', *(_source(f"{name}.js") for name in SCRIPTS), "}"])
+    style = page_source("style.css")
+    script = "\n".join(['"use strict"; {', *(page_source(f"{name}.js") for name in SCRIPTS), "}"])
     columns = by_column(run.results)
     records = [result for results in columns.values() for result in results]
     # With no "<" in it, no text can end the element that holds the data.
     data = msgspec.json.encode(_data(run.info, columns, logged)).decode().replace("<", "\\u003c")
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True)
-    template = environment.from_string(_source("template.html"))
-    return template.render(
+    return page_template("template.html").render(
         info=run.info,
         digest=digest,
-        policy=f"default-src 'none'; img-src data:; style-src {_pin(style)}; "
-        f"script-src {_pin(script)}",
+        policy=f"{content_policy(style)}; script-src {_pin(script)}",
         style=Markup(style),
         script=Markup(script),
         data=Markup(data),
@@ -45,8 +42,16 @@ def render_html(run: Run, digest: Digest, logged: Container[str]) -> str:
     )
 
 
-def _source(name: str) -> str:
+def page_source(name: str) -> str:
     return (PAGE / name).read_text(encoding="utf-8")
+
+
+def page_template(name: str) -> jinja2.Template:
+    return jinja2.Environment(autoescape=True, trim_blocks=True).from_string(page_source(name))
+
+
+def content_policy(style: str) -> str:
+    return f"default-src 'none'; img-src data:; style-src {_pin(style)}"
 
 
 def _pin(source: str) -> str:
@@ -69,6 +74,7 @@ def _data(
         for index, results in enumerate(columns.values())
         for result in results
     ]
+    records = (result for results in columns.values() for result in results)
     return {
         "news": {key: heading for key, (heading, _) in NEWS.items()},
         "families": info.families,
@@ -85,6 +91,10 @@ def _data(
         "cases": list(cases),
         "outcomes": list(outcomes),
         "cells": cells,
+        # By a cell's place, and only for the users' own models, whose view shows them all at once.
+        "costs": {
+            i: r.costs for i, r in enumerate(records) if r.family == r.case and r.costs.known
+        },
         "packSize": PACK,
     }
 
@@ -98,7 +108,7 @@ def _case(result: Result) -> Hashable:
 def _outcome(result: Result, logged: bool) -> Hashable:
     group = result.group if result.status.is_fault else ""
     found = (result.status, result.depth, result.signal, group, result.message, result.cpu_nodes)
-    return *found, news(result), result.listed, logged
+    return *found, news(result), earlier_words(result), logged
 
 
 def _spell(value: Any) -> str:

@@ -1,6 +1,7 @@
 """The plot of `check --layers`."""
 
 from pathlib import Path
+from typing import BinaryIO
 
 from matplotlib.figure import Figure
 
@@ -11,7 +12,7 @@ _NAMED = 3
 _FLOOR = 1e-7
 
 
-def save_plot(errors: LayerErrors, path: Path) -> None:
+def save_plot(errors: LayerErrors, path: Path | BinaryIO) -> None:
     ordered = sorted(errors.layers, key=lambda layer: layer.node)
     places = range(len(ordered))
     figure = Figure(figsize=(10, 4.8), layout="constrained")

@@ -8,7 +8,7 @@ from opmatrix.records.column import Column
 from opmatrix.records.result import Result, Status
 from opmatrix.records.run import Run
 from opmatrix.records.words import status_words
-from opmatrix.reports.digest import NEWS, Digest, by_column, new_cpu_words, news
+from opmatrix.reports.digest import NEWS, Digest, by_column, earlier_words, new_cpu_words, news
 
 # GitHub drops a step's summary that is over 1 MiB. The rest is room for the job's own lines.
 MOST_BYTES = 1_000_000
@@ -46,20 +46,20 @@ def _blocks(run: Run, digest: Digest) -> Iterator[str]:
 
 def _groups(results: list[Result]) -> list[list[Result]]:
     """By signature, the largest first. Fixes have none, and go by family."""
-    groups: dict[tuple[str, str], list[Result]] = {}
+    groups: dict[tuple[str, str, str], list[Result]] = {}
     for result in results:
         key = result.group if result.status.is_fault else result.message or result.family
-        groups.setdefault((result.toolchain, key), []).append(result)
+        groups.setdefault((result.toolchain, key, earlier_words(result)), []).append(result)
     return sorted(groups.values(), key=len, reverse=True)
 
 
 def _describe(group: list[Result]) -> str:
     smallest = min(group, key=lambda result: (result.nodes, result.size, result.id))
-    title = f"**{_prose(status_words(smallest))}** in {_code(smallest.id)}"
+    now = " then ".join(smallest.tries) if smallest.flaky and smallest.tries else ""
+    now = now or " → ".join(filter(None, [earlier_words(smallest), status_words(smallest)]))
+    title = f"**{_prose(now)}** in {_code(smallest.id)}"
     if len(group) > 1:
         title += f" and {len(group) - 1:,} more"
-    if smallest.listed:
-        title += f", listed as {_code(smallest.listed)}"
     lines = [title]
     if smallest.status.is_fault and smallest.signature:
         lines.append(f"Signature: {_code(smallest.group)}")

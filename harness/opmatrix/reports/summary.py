@@ -11,7 +11,7 @@ from opmatrix.records.run import Run
 from opmatrix.records.words import status_words
 from opmatrix.reports.console import one_line
 from opmatrix.reports.costs import move_words
-from opmatrix.reports.digest import NEWS, digest, new_cpu_words, news
+from opmatrix.reports.digest import NEWS, digest, earlier_words, new_cpu_words, news
 
 _MOST_GROUPS = 8
 _LOG_LINES = 12
@@ -66,7 +66,7 @@ def _print_groups(
 def print_summary(console: Console, run: Run) -> None:
     for key, (heading, _) in NEWS.items():
         results = [result for result in run.results if news(result) == key]
-        was = {r.id: r.listed or "pass" for r in results if r.change and not r.flaky}
+        was = {r.id: earlier_words(r) for r in results if earlier_words(r)}
         _print_groups(console, heading, results, was, 3 if key == "unlisted" else _MOST_GROUPS)
     reasons = Counter(
         f"{result.toolchain} {result.version}: {result.message}"

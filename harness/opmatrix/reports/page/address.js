@@ -26,8 +26,11 @@ function valueAt(one, name) {
   return name ? (one.params.get(name) ?? UNSET) : "";
 }
 
+/** It always names a view: a link to a bare "#" would scroll the page to its top. */
 function address() {
-  return new URLSearchParams(location.hash.slice(1));
+  const state = new URLSearchParams(location.hash.slice(1));
+  if (!state.has("view")) state.set("view", "overview");
+  return state;
 }
 
 /** The present address with these changes. It opens no cell unless the changes name one. */
@@ -42,6 +45,10 @@ function href(changes) {
 
 function activeFilters(state) {
   return [...state].filter(([key]) => key === "q" || FILTERS.has(key) || key.startsWith(PARAMETER));
+}
+
+function unfiltered(state) {
+  return href(Object.fromEntries(activeFilters(state).map(([key]) => [key, null])));
 }
 
 function matching(state) {

@@ -21,6 +21,7 @@ async function showCell(id) {
   fill(panel, h("a.close", { href: href({}), title: "Esc" }, "Close"), content);
   panel.hidden = false;
   panel.scrollTop = 0;
+  panel.querySelector(".log")?.scrollTo(0, 1e9);
   panel.focus();
 }
 
@@ -30,13 +31,16 @@ function describeCell(cell, result) {
   const siblings = cells.filter((other) => other.case.name === cell.case.name);
   const meaning = cell.column.simulated && cell.kind !== "predicted" ? "" : KINDS[cell.kind][2];
   const details = Object.keys(result.details).length > 0;
+  const costs = costWords(result.costs);
   return [
     h("h2", null, result.case),
     h("p.where", null, cell.column.name),
-    h("p", null, mark(cell), cell.outcome.news && h("span.news", null, cell.outcome.news)),
+    h("p", null, verdict(cell), newsWord(cell)),
     note([cell.column.simulated && "Predicted from known limits: no toolchain ran. ", meaning]),
     part("Message", block(result.message)),
-    part("Nodes on the CPU", block(result.cpu_nodes.join("\n"))),
+    part("Outputs", result.outputs.length > 0 && outputsTable(result)),
+    part("Nodes on the CPU", block(result.cpu_nodes.map((node) => onCpu(node, result)).join("\n"))),
+    part("Costs", costs.length > 0 && terms(costs)),
     part("Repeat it", result.command && command(result.command)),
     facts(cell, result),
     familyNote(cell.case.family),
@@ -47,25 +51,58 @@ function describeCell(cell, result) {
         h("td", null, mark(other)))))),
     part("Native frames", block(result.frames.join("\n"))),
     part("Details", details && block(JSON.stringify(result.details, null, 2))),
-    part("End of the log", block(result.log)),
+    part("End of the log", result.log && h("pre.log", { tabindex: "0" }, result.log)),
     cell.outcome.logged &&
       h("p", null, h("a", { href: `logs/${encodeURIComponent(cell.id)}.log` }, "The whole log")),
   ];
 }
 
+const CAUSES = { toolchain: "wrong", precision: "lost to the precision" };
+
+function outputsTable({ outputs, worst_input: worst, input_sets: sets }) {
+  const figure = (value) => value?.toPrecision(2);
+  const row = ({ name, compared, note: why, parts, ...whole }) =>
+    (parts.length ? parts : [whole]).map(({ error, limit, scale, cause }) => h("tr", null,
+      h("th", { scope: "row" }, name,
+        parts.length > 1 && h("small", null, ` values up to ${number(scale)}`)),
+      h("td", null, figure(error)),
+      h("td", null, figure(limit)),
+      h("td", null, compared ? (CAUSES[cause] ?? "ok") : why)));
+  const head = ["Output", "Error", "Limit", "Verdict"].map((word) => h("th", { scope: "col" }, word));
+  return [
+    worst && note(`Of ${counted(sets, "input")}, the worst is ${worst}.`),
+    h("table.cells.outputs", null, h("tr", null, head), outputs.map(row)),
+  ];
+}
+
+function onCpu(node, { cpu_reasons: reasons, new_cpu_nodes: added }) {
+  const reason = Object.hasOwn(reasons, node) ? `: ${reasons[node]}` : "";
+  return `${node}${added.includes(node) ? " (new)" : ""}${reason}`;
+}
+
+function terms(pairs) {
+  return h("dl", null, pairs.map(([name, value]) =>
+    value && [h("dt", null, name), h("dd", null, value)]));
+}
+
 function facts(cell, result) {
   const rows = {
     Cell: result.id,
-    Baseline: result.listed,
+    Baseline: cell.outcome.was || result.listed,
+    Cause: result.cause,
+    Device: [result.device, ...Object.entries(result.ran_on).map((pair) => pair.join(" "))]
+      .filter(Boolean).join("; "),
+    Inputs: result.inputs,
+    Calibration: result.calibration,
+    Options: Object.keys(result.options).length > 0 && JSON.stringify(result.options),
     Stage: [result.stage, result.compiler_pass].filter(Boolean).join(", pass "),
     Signature: result.signature,
-    "Relative error": result.error?.toPrecision(3),
+    "Relative error": !result.outputs.length && result.error?.toPrecision(3),
     Tries: result.tries.join(", "),
     Operators: result.operators.join(", "),
     Parameters: [...cell.case.params].map((pair) => pair.join(" = ")).join(", "),
     Executor: result.executor,
     Time: `${result.seconds.toFixed(2)} s${result.cached ? ", from the cache" : ""}`,
   };
-  return h("dl", null, Object.entries(rows).map(([name, value]) =>
-    value && [h("dt", null, name), h("dd", null, value)]));
+  return terms(Object.entries(rows));
 }

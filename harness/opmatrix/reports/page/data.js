@@ -22,6 +22,7 @@ const KINDS = {
 };
 const KIND_ORDER = Object.keys(KINDS);
 const FAULTS = new Set(KIND_ORDER.slice(0, KIND_ORDER.indexOf("harness-error")));
+const PASSES = new Set(["executed", "emulated", "compiled", "predicted"]);
 
 const columns = data.columns.map((column) => ({
   ...column,
@@ -30,11 +31,12 @@ const columns = data.columns.map((column) => ({
 
 const cases = data.cases.map(([name, family, params, operators, nodes, size]) => ({
   name, family, params: new Map(params), operators, nodes, size,
+  isModel: name === family,
 }));
 
 const outcomes = data.outcomes.map(
-  ([status, depth, signal, group, message, cpuNodes, news, listed, logged]) => ({
-    status, depth, signal, group, message, cpuNodes, news, listed, logged,
+  ([status, depth, signal, group, message, cpuNodes, news, was, logged]) => ({
+    status, depth, signal, group, message, cpuNodes, news, was, logged,
   }),
 );
 

@@ -28,8 +28,10 @@ function parametersView(some, state) {
     h("label", null, "Down", menu("y", "Down", [[NO_AXIS, "nothing"], ...others], y || NO_AXIS)));
   if (!held.length) return [controls, note("No cell with parameters matches.")];
 
+  const squares = groupBy(held, (c) => [c.column.id, valueAt(c.case, x), valueAt(c.case, y)].join());
+  const numbers = squares.size < held.length;
   const summed = others.filter((name) => name !== y && values(name).length > 1);
-  const axes = { family, x, y, across: values(x), down: y ? values(y) : [""] };
+  const axes = { family, x, y, numbers, across: values(x), down: y ? values(y) : [""] };
   const maps = h("div.maps");
   const byColumn = [...groupBy(held, (cell) => cell.column)];
   const pageSize = Math.ceil(3000 / (axes.across.length * axes.down.length));
@@ -37,21 +39,23 @@ function parametersView(some, state) {
   return [
     controls,
     familyNote(family),
-    summed.length > 0 && note(`Each square counts the cases over ${summed.join(", ")}.`),
+    note(numbers
+      ? `A number counts a square's cases, which differ in ${summed.join(", ") || "their opset"}.`
+      : "Each square is one case."),
     legend(held),
     maps,
     more,
   ];
 }
 
-function heatMap(column, held, { family, x, y, across, down }) {
+function heatMap(column, held, { family, x, y, numbers, across, down }) {
   const byRow = groupBy(held, (cell) => valueAt(cell.case, y));
   const row = (value) => {
     const squares = groupBy(byRow.get(value) ?? [], (cell) => valueAt(cell.case, x));
     const filters = (at) => ({ family, [PARAMETER + x]: at, ...(y && { [PARAMETER + y]: value }) });
     return h("tr", null,
       h("th", { scope: "row" }, value),
-      across.map((at) => tile(squares.get(at), filters(at), { words: false })));
+      across.map((at) => tile(squares.get(at), { filters: filters(at) }, { words: false, numbers })));
   };
   return h("figure", null,
     h("figcaption", null, column.name, reach(column, held)),

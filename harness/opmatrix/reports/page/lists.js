@@ -1,4 +1,19 @@
-// Views that list cells: what changed, faults by signature, and every cell.
+// Views that list cells: the overview, faults by signature, and every cell.
+
+function overview(some, state) {
+  return [hiddenNews(some, state), changesView(some), some.length > 0 && matrixView(some)];
+}
+
+/** A filter from another view must not make a red night look green. */
+function hiddenNews(some, state) {
+  const shown = new Set(some);
+  const byNews = groupBy(cells.filter((c) => c.outcome.news && !shown.has(c)), (c) => c.outcome.news);
+  const counts = Object.keys(data.news).filter((key) => byNews.has(key))
+    .map((key) => `${number(byNews.get(key).length)} ${key}`);
+  return counts.length > 0 && h("p.gaps.hidden-news", null,
+    `The filter hides cells that need a look: ${counts.join(", ")}. `,
+    h("a", { href: unfiltered(state) }, "Show all"));
+}
 
 function changesView(some) {
   const surprises = some.filter((cell) => cell.outcome.news);
@@ -18,7 +33,7 @@ function faultsView(some) {
 
 function groupsSection(heading, some, simulated, pageSize) {
   const key = ({ column, outcome, case: { family } }) =>
-    `${column.toolchain} ${outcome.group || outcome.message || family}`;
+    `${column.toolchain} ${outcome.was} ${outcome.group || outcome.message || family}`;
   const rank = (group) => Math.min(KIND_ORDER.indexOf(group[0].kind), FAULTS.size);
   const groups = [...groupBy(some, key).values()];
   groups.sort((a, b) => rank(a) - rank(b) || b.length - a.length);
@@ -32,7 +47,7 @@ function groupsSection(heading, some, simulated, pageSize) {
 function groupRow(group) {
   const smallest = group.reduce((a, b) =>
     (b.case.nodes - a.case.nodes || b.case.size - a.case.size) < 0 ? b : a);
-  const { message, listed, news, group: signature } = smallest.outcome;
+  const { message, group: signature } = smallest.outcome;
   const where = [...groupBy(distinct(group, (cell) => cell.column), (column) => column.toolchain)]
     .map(([toolchain, some]) => {
       const each = (field) => distinct(some, (column) => column[field]).join(" ");
@@ -41,11 +56,11 @@ function groupRow(group) {
   const rest = h("details", null, h("summary", null, `All ${counted(group.length, "cell")}`));
   rest.addEventListener("toggle", () => rest.append(...cellTable(group, 50)), { once: true });
   return h("article", null,
-    mark(smallest),
+    h("span.verdict", null, verdict(smallest)),
     h("div", null,
       h("p", null,
         cellLink(smallest, smallest.case.name),
-        h("span.where", null, where, news && listed && `; listed as ${listed}`)),
+        h("span.where", null, where.join("; "))),
       message && h("p.message", null, message),
       signature && h("p.signature", { title: signature }, signature),
       group.length > 1 && rest));
@@ -65,7 +80,7 @@ function cellTable(some, pageSize) {
     h("tr", null,
       h("th", { scope: "row" }, cellLink(cell, cell.case.name)),
       h("td.where", null, cell.column.name),
-      h("td", null, mark(cell), cell.outcome.news && h("span.news", null, cell.outcome.news)),
+      h("td", null, verdict(cell), newsWord(cell)),
       h("td.message", null, cell.outcome.message));
   const more = paged(body, some, row, pageSize);
   return [h("table.cells", null, body), more];

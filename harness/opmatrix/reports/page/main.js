@@ -1,12 +1,13 @@
 // Draws the page from the address, and listens to the keyboard.
 
 const VIEWS = new Map([
-  ["overview", ["Overview", (some) => [changesView(some), matrixView(some)]]],
+  ["overview", ["Overview", overview]],
   ["faults", ["Faults", faultsView]],
   ["parameters", ["Parameters", parametersView]],
   ["support", ["Support", supportView]],
   ["cells", ["Cells", cellsView]],
 ]);
+if (cases.some((one) => one.isModel)) VIEWS.set("models", ["Models", modelsView]);
 
 const statuses = distinct(outcomes, (outcome) => outcome.status).sort();
 const MENUS = {
@@ -46,7 +47,8 @@ function drawView(state) {
   main.dataset.view = view;
   drawBar(state, view, some);
   const empty = !some.length && view !== "parameters";
-  fill(main, empty ? note("No cell matches.") : VIEWS.get(view)[1](some, state));
+  const content = (!empty || view === "overview") && VIEWS.get(view)[1](some, state);
+  fill(main, empty && note("No cell matches."), content);
   if (focused) main.querySelector(`[name="${focused}"]`)?.focus();
   if (moved) scrollTo(0, Math.min(top, document.querySelector("header").offsetHeight));
 }
@@ -69,7 +71,7 @@ function drawBar(state, view, some) {
     filters.map(([key, value]) =>
       h("a.chip", { href: href({ [key]: null }), title: "Remove this filter" },
         `${key === "q" ? "search" : key.replace(PARAMETER, "")}: ${value} ×`)),
-    h("a", { href: href(Object.fromEntries(filters.map(([key]) => [key, null]))) }, "Clear"),
+    h("a", { href: unfiltered(state) }, "Clear"),
   ]);
 }
 
@@ -107,6 +109,7 @@ function onKey(event) {
   event.preventDefault();
 }
 
+document.querySelector("header").append(note(evidenceNotes()));
 fill(document.querySelector("nav"), tabs);
 form.append(
   ...Object.entries(MENUS)
@@ -122,7 +125,7 @@ search.oninput = () => location.replace(href({ q: search.value.trim() || null })
 fill(document.querySelector("footer"),
   Object.entries({
     "/": "search",
-    "1–5": "views",
+    [`1–${VIEWS.size}`]: "views",
     "j k": "next and previous cell",
     "← ↑ ↓ →": "within a table",
     Esc: "close",

@@ -44,12 +44,21 @@ function mark(cell) {
   return h(`${shape}.${cell.kind}`, null, sign(cell.kind), statusWords(cell));
 }
 
+/** The status, after the baseline's where that was another. */
+function verdict(cell) {
+  return [cell.outcome.was && h("span.was", null, `${cell.outcome.was} → `), mark(cell)];
+}
+
+function newsWord(cell) {
+  return cell.outcome.news && h("span.news", null, cell.outcome.news);
+}
+
 function cellLink(cell, ...content) {
   return h("a", { href: href({ cell: cell.id }), "data-cell": cell.id }, content);
 }
 
 /** Some cells of one column, counted by kind. One cell opens; more lead to their list. */
-function tile(some, filters, { words = true } = {}) {
+function tile(some, { filters } = {}, { words = true, numbers = true } = {}) {
   if (!some) return h("td.none", { title: "Not tried" });
   const byKind = groupBy(some, (cell) => cell.kind);
   const kinds = KIND_ORDER.filter((kind) => byKind.has(kind));
@@ -58,8 +67,8 @@ function tile(some, filters, { words = true } = {}) {
   const counts = kinds.map((kind) =>
     h(`span.count.${kind}`, null,
       sign(kind),
-      (words || some.length > 1) && number(byKind.get(kind).length),
-      words && faults.length === 1 && faults[0] === kind && ` ${kind}`),
+      numbers && number(byKind.get(kind).length),
+      (words || kinds.length > 1) && !PASSES.has(kind) && ` ${kind}`),
   );
   const worse = some.some((cell) => ["regressed", "changed"].includes(cell.outcome.news));
   const said = kinds.map((kind) => `${byKind.get(kind).length} ${KINDS[kind][1]}`).join("; ");
@@ -85,6 +94,16 @@ function legend(some) {
     some.some((cell) => cell.column.simulated) &&
       h("span.mark.simulated", null, "simulated: no toolchain ran"),
   );
+}
+
+/** What the words for a result's evidence mean, for those that the run has. */
+function evidenceNotes() {
+  const present = new Set(cells.map(evidence));
+  return Object.entries({
+    emulated: "Emulated: it ran on the vendor's host simulator or an emulator, and on no chip.",
+    compiled: "Compiled only: no output of it was compared.",
+    simulated: "Simulated: it is predicted from known limits, and no toolchain ran.",
+  }).filter(([word]) => present.has(word)).map(([, meaning]) => meaning).join(" ");
 }
 
 /** Fills `parent` a page at a time, which keeps a long run quick. Returns the button for more. */

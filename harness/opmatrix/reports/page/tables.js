@@ -1,5 +1,8 @@
 // Tables with a column for each version: families, and operators.
 
+// A smaller value is more likely an axis or a count than a size.
+const SMALLEST_SIZE = 16;
+
 function matrixView(some) {
   const rows = [...groupBy(some, (cell) => cell.case.family)].map(([family, held]) => ({
     name: family,
@@ -29,11 +32,12 @@ function supportView(some) {
     "Operator",
     groups.map(([name, held]) => ({ name, held, filters: { [filter]: name }, view: "cells" })),
     some,
+    filter === "only" ? tileWithSize : tile,
   );
   return [
     legend(some),
     alone.size > 0 && section("Operators on their own",
-      note("Counts the cases whose model holds no other operator."),
+      note("Counts the cases whose model holds no other operator. The sizes are those that were tried."),
       table([...alone], "only")),
     together.length > 0 && section("Operators tried only among others",
       note("A fault here may be that of another operator in the same model."),
@@ -41,25 +45,56 @@ function supportView(some) {
   ];
 }
 
-function versionTable(corner, rows, some) {
+/** What the versions of one chip share. */
+function band(column) {
+  return [column.simulated, column.toolchain, column.target, column.precision, column.tag].join();
+}
+
+/** The tile, and under it how large the operator was seen to get. */
+function tileWithSize(some, row) {
+  const cell = tile(some, row);
+  const words = some && sizeWords(some);
+  if (words) cell.append(h("small", null, words));
+  return cell;
+}
+
+/** Only what was tried: the parameter past which a family always fails, or else its largest. */
+function sizeWords(some) {
+  const found = [...groupBy(some, (cell) => cell.case.family).values()].flatMap((held) => {
+    const names = new Set(held.flatMap((cell) => [...cell.case.params.keys()]));
+    return [...names].filter((name) => name !== "opset").map((name) => {
+      const sizes = (kinds) =>
+        held.filter((cell) => kinds.has(cell.kind)).map((cell) => Number(valueAt(cell.case, name)));
+      return { name, good: Math.max(...sizes(PASSES)), bad: Math.min(...sizes(FAULTS)) };
+    });
+  }).filter(({ good }) => good >= SMALLEST_SIZE).sort((a, b) => b.good - a.good);
+  const limit = found.find(({ good, bad }) => good < bad && bad < Infinity);
+  if (limit) return `${limit.name} up to ${number(limit.good)}, and not ${number(limit.bad)}`;
+  return found.length > 0 && `${found[0].name} of ${number(found[0].good)} passes`;
+}
+
+function versionTable(corner, rows, some, render = tile) {
   const byColumn = groupBy(some, (cell) => cell.column);
   const shown = columns.filter((column) => byColumn.has(column));
-  const bands = groupBy(shown, (c) => [c.simulated, c.toolchain, c.target, c.precision, c.tag].join());
+  const bands = groupBy(shown, band);
   const head = h("thead", null,
     h("tr", null,
       h("th", { rowspan: 2, scope: "col" }, corner),
-      [...bands.values()].map((band) =>
-        h("th.band", { colspan: band.length, scope: "colgroup" },
-          band[0].toolchain,
-          h("small", null, `${band[0].target}, ${band[0].precision}${band[0].tag}`)))),
+      [...bands.values()].map(({ length, 0: { toolchain, target, precision, tag } }) =>
+        h("th.band", { colspan: length, scope: "colgroup" },
+          h("span", null, toolchain, h("small", null, `${target}, ${precision}${tag}`))))),
     h("tr", null, shown.map((column) =>
       h("th", { scope: "col" }, column.version, reach(column, byColumn.get(column))))));
+  // A toolchain's name sticks beside the rows' names, however wide those are.
+  new ResizeObserver(([{ target }]) => head.style.setProperty("--names", `${target.offsetWidth}px`))
+    .observe(head.rows[0].cells[0]);
   const body = h("tbody");
-  const row = ({ name, held, filters, view, about }) => {
+  const row = (one) => {
+    const { name, held, filters, view, about } = one;
     const here = groupBy(held, (cell) => cell.column);
     return h("tr", null,
       h("th", { scope: "row" }, h("a", { href: href({ view, ...filters }), title: about }, name)),
-      shown.map((column) => tile(here.get(column), filters)));
+      shown.map((column) => render(here.get(column), one)));
   };
   rows.sort((a, b) => collator.compare(a.name, b.name));
   const more = paged(body, rows, row, 40, { onSight: true });
