@@ -52,7 +52,7 @@ def test_a_word_of_k_adds_what_it_names():
 
 def test_what_does_not_go_together_forms_no_cell():
     formed = columns(toolchain=["rknn"], target=["all"], precision=["all"])
-    assert len(formed) == 4 * 16 + 2 * 2
+    assert len(formed) == 4 * 15 + 2 * 2
     assert not {"rknn-2.3.2-rv1103-fp16", "rknn-2.3.0-rv1126b-int8"} & formed.keys()
     with pytest.raises(BadInput, match="rv1103 has int8"):
         plan(toolchain=["rknn"], target=["rv1103"], precision=["fp16"])

@@ -138,15 +138,27 @@ def test_a_converters_failure_is_never_the_vendors(staged, body, own_environment
 
 
 @pytest.mark.parametrize(
-    ("is_slow", "status", "depth"), [("true", "pass", "compiled"), ("false", "timeout", None)]
+    ("is_slow", "width", "tops", "status", "depth"),
+    [
+        ("true", 200_000, [9], "pass", "compiled"),
+        ("true", 200_000, [1, 9], "mismatch", "executed"),
+        ("true", 3, [9], "timeout", None),
+        ("false", 200_000, [9], "timeout", None),
+    ],
 )
-def test_a_slow_simulator_is_no_hang(staged, is_slow, status, depth):
+def test_a_slow_simulator_is_no_hang(staged, tmp_path, is_slow, width, tops, status, depth):
     with (staged.folder / "driver.py").open("a") as source:
-        source.write("\ndef execute(job, built, inputs):\n    __import__('time').sleep(600)\n")
+        source.write("\ndef execute(job, built, inputs):\n")
+        source.write("    __import__('time').sleep(600 * (inputs['x'].max() > 5))\n")
+        source.write("    return [-inputs['x']]\n")
     staged.manifest.write_text(f"slow_simulator = {is_slow}\n{staged.manifest.read_text()}")
-    (result,) = staged("--timeout", 1).results
+    (tmp_path / "m.onnx").write_bytes(unruly.model(width=width).SerializeToString())
+    (tmp_path / "sets").mkdir()
+    for top in tops:
+        np.savez(tmp_path / "sets" / f"{top}.npz", x=np.full((2, width), top, np.float32))
+    (result,) = staged("--timeout", 2, "--inputs", "sets").results
     assert (result["status"], result["depth"]) == (status, depth)
-    assert ("raise --timeout" in result["message"]) == (depth == "compiled")
+    assert ("raise --timeout" in result["message"]) == (status != "timeout")
 
 
 CONVERTER = """

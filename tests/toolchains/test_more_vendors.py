@@ -46,6 +46,7 @@ VELA = "vela-5.2.0-ethos-u55-128-int8"
         ("avg_pool_window.side316", NNCASE, "crash", "DivideByZeroException"),
         ("recurrent_bias.op_GRU.bias1", NNCASE, "unsupported", "Not Supported Onnx op: GRU"),
         ("pool_dilation.op_MaxPool.dilation2", VELA, "unavailable", "converter failed (onnx2tf)"),
+        ("activation.op_LeakyRelu", VELA, "unavailable", "left LEAKY_RELU in float"),
         ("global_avg_pool.hw128", VELA, "unavailable", "already wrong on the CPU"),
     ],
 )
@@ -58,7 +59,8 @@ def test_a_known_fault_is_found_and_is_whose_it_is(result_of, case, column, stat
     ("cell", "node", "reason"),
     [
         (f"pool_dilation.op_MaxPool.dilation2.opset13-{QNN8}", "MaxPool_0", "dilations"),
-        (f"activation.op_Celu.opset13-{NNCASE}", "Celu_0", ""),
+        # nncase crashes while it dumps this one, and compiles it with no dump.
+        (f"math_function.op_Erf.opset13-{NNCASE}", "Erf_0", ""),
         (f"avg_pool_window.side316.opset13-{VELA}", "AveragePool_0", "kernel height"),
     ],
 )
@@ -88,7 +90,7 @@ def test_check_leads_with_a_row_for_each_chip(run):
         ["qnn 2.7.0, sm8550, fp16", "fallback", "emulated", "1"],
         ["tpu-mlir 1.30.2, bm1684x, fp16", "unsupported", "-", "-"],
         ["nncase 2.11.0, k230, int8", "fallback", "emulated", "1"],
-        ["vela 5.2.0, ethos-u55-128, int8", "fallback", "compiled only", "3"],
+        ["vela 5.2.0, ethos-u55-128, int8", "unavailable", "-", "-"],
     ]
 
 
@@ -97,6 +99,12 @@ def test_an_option_reaches_the_vendor(result_of):
         return result_of(f"conv_relu.opset13-{VELA}", *flags)["costs"]["memory_bytes"]
 
     assert size() < size("--option", "cpu_tensor_alignment=4096")
+
+
+@pytest.mark.parametrize("option", ["system_config=Typo", "cpu_tensor_alignment=10"])
+def test_a_bad_option_is_the_users_and_no_fault(run, option):
+    done = run("run", "-k", f"conv_relu.opset13-{VELA}", "-n", 0, "--option", option)
+    assert (done.returncode, "refuses these options" in done.stderr) == (2, True), done.stdout
 
 
 FAULTS = [

@@ -10,8 +10,10 @@ from opmatrix import CpuNode, Observation, Reading, node_label
 
 _EXCEPTION = re.compile(r"(?:Unhandled exception\.|--->) (?:\w+\.)*(\w*Exception): (.*)")
 _OWN_FRAME = re.compile(r"^\s+at Nncase\.(?:[\w`]+\.)*?([\w`]+\.+[\w<>|]+)[(\[]", re.MULTILINE)
-_ASSERTION = re.compile(r"Assertion [`'].*' failed|what\(\): +.*")
-_UNSUPPORTED = re.compile(r"NotSupported|NotImplemented|not support|unsupport|only support", re.I)
+_ASSERTION = re.compile(r"Assertion Failed|Stack overflow|Assertion [`'].*' failed|what\(\): +.*")
+_UNSUPPORTED = re.compile(
+    r"NotSupported|NotImplemented|not (yet )?support|unsupport|only support", re.I
+)
 # These only relabel data or hand it on.
 _NO_WORK = ("Reshape", "GetItem", "Squeeze", "Unsqueeze", "Flatten", "RangeOfMarker", "Tuple")
 # nncase's operators, where ONNX calls them otherwise by more than a prefix.
@@ -45,12 +47,13 @@ def read(seen: Observation, model: onnx.ModelProto) -> Reading:
 
 def _abort_cause(log: str) -> str:
     """The innermost exception, and the compiler's method that raised it."""
-    trace = log[max(log.rfind("Unhandled exception."), 0) :].partition("--- End of")[0]
-    if not (exceptions := _EXCEPTION.findall(trace)):
-        return "".join(_ASSERTION.findall(log[-4000:])[-1:])
-    kind, message = exceptions[-1]
+    start = max(log.rfind("Unhandled exception."), log.rfind("Process terminated."), 0)
+    trace = log[start:].partition("--- End of")[0]
+    said = [f"{kind}: {message.strip()[:200]}" for kind, message in _EXCEPTION.findall(trace)]
+    if not (said := said or _ASSERTION.findall(trace)):
+        return ""
     frame = _OWN_FRAME.search(trace)
-    return f"{kind}: {message.strip()[:200]}" + (f" (in {frame[1]})" if frame else "")
+    return said[-1] + (f" (in {frame[1]})" if frame else "")
 
 
 def _placed(calls: list[tuple[str, str]], model: onnx.ModelProto) -> list[CpuNode]:

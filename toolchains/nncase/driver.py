@@ -22,20 +22,33 @@ def warm_up() -> Dict[str, str]:
     native = importlib.util.find_spec("_nncase")
     if native and native.origin:  # The simulator is a program beside it.
         os.environ["PATH"] = os.pathsep.join([os.path.dirname(native.origin), os.environ["PATH"]])
-    import nncase
-
-    if not nncase.check_target("k230"):
-        raise ImportError("nncase has no target k230; install nncase-kpu of the same version")
     return {name: importlib.metadata.version(name) for name in ("nncase", "nncase-kpu", "numpy")}
 
 
 def load(job: Any) -> Any:
+    """Only nncase's dump tells what stays on the CPU, and dumping has crashes of its own. So a
+    child compiles with it. If that fails, this process tries again without it, and that counts."""
+    with job.stage("compile"):
+        child = os.fork()  # .NET has not started yet.
+        if not child:
+            try:
+                log = os.open("dump.log", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+                os.dup2(log, 1)
+                os.dup2(log, 2)
+                compile_model(job, imported(job, dump=True))
+                os._exit(0)
+            finally:
+                os._exit(1)
+        has_failed = os.waitpid(child, 0)[1]
+    return imported(job, dump=False) if has_failed else None
+
+
+def imported(job: Any, dump: bool) -> Any:
     import nncase
 
     options = nncase.CompileOptions()
-    options.target, options.dump_dir, options.dump_asm = job.target, "dump", False
-    options.input_file = job.model
-    options.dump_ir = True  # Nothing else tells what stays on the CPU.
+    options.target, options.input_file = job.target, job.model
+    options.dump_dir, options.dump_ir, options.dump_asm = "dump", dump, False
     compiler = nncase.Compiler(options)
     with open(job.model, "rb") as file:
         compiler.import_onnx(file.read(), nncase.ImportOptions())
@@ -46,7 +59,7 @@ def as_fed(inputs: Dict[str, Any]) -> List[Any]:
     return [np.array(array, order="C") for array in inputs.values()]
 
 
-def build(job: Any, compiler: Any) -> bytes:
+def compile_model(job: Any, compiler: Any) -> None:
     import nncase
 
     samples = [as_fed(sample) for sample in job.each_calibration_sample()]
@@ -55,19 +68,26 @@ def build(job: Any, compiler: Any) -> bytes:
     options.set_tensor_data([list(of_one_input) for of_one_input in zip(*samples)])
     compiler.use_ptq(options)
     compiler.compile()
-    kmodel: bytes = compiler.gencode_tobytes()
+    with open("model.kmodel", "wb") as file:
+        file.write(compiler.gencode_tobytes())
+
+
+def build(job: Any, compiler: Any) -> bytes:
+    if compiler:
+        compile_model(job, compiler)
+        with open("dump.log", "rb") as log:
+            if b"DumpTraceInfoPass" not in log.read():  # That pass comes after the placement.
+                job.unavailable("it compiles, but not with the dump that tells what is on the CPU")
     with job.outside_stage():
-        with open("model.kmodel", "wb") as file:
-            file.write(kmodel)
         job.artifact("model.kmodel")
         job.note(on_cpu=calls_in_main())
-    return kmodel
+        return restore(job, "model.kmodel")
 
 
 def calls_in_main() -> List[List[str]]:
     """The operator and the result's type of each call that is left in the last graph's `main`.
     What the KPU runs has become a function of its own by then."""
-    last = max(glob.glob("dump/**/*main.il", recursive=True), key=os.path.getmtime)
+    last = max(glob.glob("dump/*/**/*main.il", recursive=True), key=os.path.getmtime)
     with open(last) as file:
         calls = re.findall(r"^  %\d+ = ([A-Z]\w*)\((?:(\w+)Op\.(\w+))?.*// (.*)", file.read(), re.M)
     return [
@@ -86,7 +106,7 @@ def save(job: Any, kmodel: bytes) -> str:
 
 
 def execute(job: Any, kmodel: bytes, inputs: Dict[str, Any]) -> Any:
-    import nncase
+    import _nncase as nncase  # The simulator alone, which needs no .NET.
 
     simulator = nncase.Simulator()
     simulator.load_model(kmodel)

@@ -15,6 +15,8 @@ MODULES = ("model_transform", "model_deploy", "run_calibration", "model_runner")
 
 
 def import_tools() -> Dict[str, str]:
+    for name in ("TPUC_ROOT", "TPUKERNEL_CUSTOM_FIRMWARE_PATH"):  # Those of another install.
+        os.environ.pop(name, None)
     importlib.import_module("tpu_mlir")  # It sets TPUC_ROOT, PATH and LD_LIBRARY_PATH.
 
     # The wheel has Ubuntu 22.04's libc, which a program must not get with another system's loader.
@@ -34,7 +36,12 @@ def run_script(job: Any, name: str, flags: List[str]) -> None:
             vars(module)["_os_system"] = functools.partial(run_program, job, module._os_system)
     sys.argv = [os.path.join(os.environ["TPUC_ROOT"], "python", "tools", f"{name}.py"), *flags]
     print(f"{name}.py", *flags, flush=True)
-    runpy.run_path(sys.argv[0], run_name="__main__")
+    try:
+        runpy.run_path(sys.argv[0], run_name="__main__")
+    except SystemExit as stop:
+        if stop.code == 2 and job.vendor_options:  # As argparse ends.
+            job.reject_options(f"{name}.py doesn't take {job.vendor_options}")
+        raise
 
 
 def run_program(job: Any, vendors_way: Any, words: List[Any], *more: Any, **named: Any) -> None:

@@ -5,13 +5,15 @@ from collections import Counter
 
 import onnx
 
-from opmatrix import CpuNode, Observation, Reading, node_finder, node_label
+from opmatrix import CpuNode, Observation, Reading, Unavailable, node_finder, node_label
 
 _ERROR = re.compile(r"^(?:Error: |\w*Error: )(.+)", re.MULTILINE)
 _UNSUPPORTED = re.compile(r"unsupport|not support|not implemented", re.IGNORECASE)
 _ASSERTION = re.compile(r"Assertion [`'].*' failed|what\(\): +.*")
 # A warning names the operator's output, and the indented lines after it give the reasons.
 _WARNING = re.compile(r"^Warning.*?'(.+?)'.*\n((?:[ \t]+\S.*\n|Reason: .*\n)*)", re.MULTILINE)
+_FLOAT = re.compile(r"float32|must have quantization parameters", re.IGNORECASE)
+_IN_FLOAT = "the quantiser left it in float, which says nothing of Vela"
 # What the converter puts around a node.
 _GLUE = ("TRANSPOSE", "QUANTIZE", "DEQUANTIZE")
 
@@ -29,11 +31,26 @@ def read(seen: Observation, model: onnx.ModelProto) -> Reading:
         node = find_node(name)
         added = bool(node and operator in _GLUE and not node.op_type.upper().startswith(operator))
         label = node_label(node) if node else name
-        placed.append(CpuNode(label, operator, added, reasons.get(name, "")))
+        reason = reasons.get(name, "")
+        placed.append(
+            CpuNode(label, operator, added, _IN_FLOAT if _FLOAT.search(reason) else reason)
+        )
+    _refuse_if_only_floats(placed)
     for name, count in seen.notes.get("layers", ()):
         node = find_node(name)
         cycles[node_label(node) if node else f"{name} of the compiler's own"] += int(float(count))
     return Reading(cpu_nodes=tuple(placed), node_cycles=dict(cycles), estimates=_estimates(seen))
+
+
+def _refuse_if_only_floats(placed: list[CpuNode]) -> None:
+    """An operator that the quantiser left in float never had a chance on the NPU."""
+    own = [each for each in placed if not each.operator.endswith("QUANTIZE")]
+    if own and all(each.reason == _IN_FLOAT for each in own):
+        operators = ", ".join(sorted({each.operator for each in own}))
+        raise Unavailable(
+            "the converter failed (ai-edge-quantizer), which says nothing of the vendor: "
+            f"it left {operators} in float"
+        )
 
 
 def _plain(lines: str) -> str:

@@ -3,6 +3,8 @@
 import csv
 import glob
 import importlib.metadata
+import os
+import shutil
 import sys
 from typing import Any, Dict, List
 
@@ -15,13 +17,24 @@ def warm_up() -> Dict[str, str]:
 
 def build(job: Any, loaded: None) -> None:
     from ethosu.vela import vela
+    from ethosu.vela.errors import CliOptionError, ConfigOptionError
 
-    flags = ["--accelerator-config", job.target, "--output-dir", "out", "--verbose-performance"]
+    flags = ["--accelerator-config", job.options.get("accelerator", job.target)]
+    flags += ["--output-dir", "out", "--verbose-performance"]
+    if "config" in job.options:  # Vela goes by the suffix.
+        flags += ["--config", os.path.abspath(shutil.copy(job.options["config"], "own.ini"))]
     for key, value in job.vendor_options.items():
         flag = "--" + key.replace("_", "-")
         flags += [flag] * value if isinstance(value, bool) else [f"{flag}={value}"]
     print("vela", *flags, job.converted, flush=True)
-    status = vela.main([*flags, job.converted])
+    try:
+        status = vela.main([*flags, job.converted])
+    except (CliOptionError, ConfigOptionError) as error:
+        job.reject_options(error.data)
+    except SystemExit as stop:
+        if stop.code == 2:  # As argparse ends.
+            job.reject_options(f"this Vela doesn't take {' '.join(flags)}")
+        raise
     sys.stdout.flush()
     if status:
         job.refuse(f"vela returned {status}")

@@ -11,6 +11,8 @@ FOLDER = "converted"
 WRONG_IN_FLOATS = 0.02
 # The outputs whose channels the converter has moved last.
 channels_last: Set[str] = set()
+# The inputs that it has left as they are, though their shape would fit either way.
+unmoved: Set[str] = set()
 
 
 def warm_up() -> Dict[str, str]:
@@ -30,7 +32,7 @@ def convert(job: Any) -> str:
     import onnx
     import onnx2tf
     import onnxsim
-    from ai_edge_quantizer import quantizer, recipe
+    from ai_edge_quantizer import qtyping, quantizer, recipe
 
     job.note(converter="onnxsim")  # onnx2tf would start it as a program, three times.
     model = onnx.load(job.model)
@@ -43,9 +45,15 @@ def convert(job: Any) -> str:
     in_floats = f"{FOLDER}/model_float32.tflite"
     runner = open_model(in_floats)
     is_right = learn_layouts(job, runner(**as_fed(runner, job.inputs)))
+    if not is_right:
+        unmoved.update(job.inputs)
+        is_right = learn_layouts(job, runner(**as_fed(runner, job.inputs)))
     job.note(converter="ai-edge-quantizer")
     tool = quantizer.Quantizer(in_floats)
     tool.load_quantization_recipe(recipe.static_wi8_ai8())
+    # With a scale for each channel, LiteRT's kernel for this operator gives wrong values.
+    whole = qtyping.QuantGranularity.TENSORWISE
+    tool.add_static_config(".*", qtyping.TFLOperationName.BATCH_MATMUL, 8, 8, whole)
     samples = [as_fed(runner, sample) for sample in job.each_calibration_sample()]
     tool.quantize(tool.calibrate({"serving_default": samples})).export_model("model.tflite")
     job.note(converter="ai-edge-quantizer" if is_right else "onnx2tf")
@@ -59,6 +67,7 @@ def learn_layouts(job: Any, outputs: Mapping[str, Any]) -> bool:
 
     session = onnxruntime.InferenceSession(job.model, providers=["CPUExecutionProvider"])
     is_right = True
+    channels_last.clear()
     for name, expected in zip(job.output_names, session.run(None, job.inputs)):
         got = outputs[called(name, outputs)]
         kept, moved = (distance(each, expected) for each in (got, with_channels_first(got)))
@@ -97,14 +106,16 @@ def as_fed(runner: Any, inputs: Mapping[str, Any]) -> Dict[str, Any]:
     """onnx2tf moves the channels of an input last, and the quantiser makes it int8."""
     fed = {}
     for name, tensor in runner.get_input_details().items():
-        array = inputs[called(name, inputs)]
+        own = called(name, inputs)
+        array, shape = inputs[own], tuple(tensor["shape"])
         moved = np.moveaxis(array, 1, -1) if array.ndim > 2 else array
-        array = moved if list(moved.shape) == list(tensor["shape"]) else array
+        if moved.shape == shape and not (own in unmoved and array.shape == shape):
+            array = moved
         scale, zero = tensor["quantization"]
         if scale and array.dtype.kind == "f":
             limits = np.iinfo(tensor["dtype"])
             array = np.clip(np.round(array / scale) + zero, limits.min, limits.max)
-        fed[name] = np.array(array.reshape(tensor["shape"]), tensor["dtype"], order="C")
+        fed[name] = np.array(array.reshape(shape), tensor["dtype"], order="C")
     return fed
 
 

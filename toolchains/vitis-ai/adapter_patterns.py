@@ -48,7 +48,7 @@ class _Producers:
     def shifted_relu6_of(self, name: str) -> str:
         clip = self._nodes.get(name, onnx.NodeProto())
         bounds = [self._numbers.get(each) for each in clip.input[1:]]
-        bounds = bounds or sorted(attribute.f for attribute in clip.attribute)
+        bounds = bounds or [*sorted(attribute.f for attribute in clip.attribute)]
         if clip.op_type != "Clip" or bounds != [0, 6]:
             return ""
         return self._beside(self._nodes.get(clip.input[0], onnx.NodeProto()), "Add", 3)

@@ -39,6 +39,8 @@ from opmatrix.records.observation import Limits, Observation, Reading
 
 _LOG_CHARACTERS = 64_000
 _SLOWEST_NODES = 5
+# With a smaller model and inputs, a simulator that passes the time limit hangs.
+_BYTES_OF_A_SLOW_MODEL = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -102,10 +104,9 @@ class Bench:
             self._gave_no_artifact.add(toolchain.name)
             self._progress(f"Notice: the driver of {toolchain.name} writes no artifact to keep")
 
-        is_cut_short = _simulator_ran_out_of_time(answer.seen, toolchain)
+        is_cut_short = _simulator_ran_out_of_time(answer.seen, toolchain, facts["size"])
         if is_cut_short:
-            built = {"ending": "finished", "stage": "compile", "depth": "compiled", "outputs": None}
-            answer = replace(answer, seen=msgspec.structs.replace(answer.seen, **built))
+            answer = replace(answer, seen=_as_far_as_it_got(answer.seen))
         seen, read = answer.seen, getattr(toolchain.adapter, "read", None)
         reading: Reading = read(seen, references.model) if read else Reading()
         if answer.awaits_runner and seen.ending == "finished" and not reading.refusal:
@@ -115,10 +116,10 @@ class Bench:
         with self._judging:
             verdict = self._verdict(toolchain, order, answer, reading, references)
         if is_cut_short:
-            limit = f"{order.scaled_limits.timeout:g} s"
-            remark = f"values not compared: the simulator needs over {limit}; raise --timeout"
+            what = f"only {answer.sets_run} inputs" if answer.sets_run else "no values"
+            remark = f"{what} were compared: the simulator needs more time; raise --timeout"
             message = "; ".join(filter(None, [verdict.message, remark]))
-            verdict = replace(verdict, message=message, unchecked=True)
+            verdict = replace(verdict, message=message, unchecked=not answer.sets_run)
         if column.device and verdict.depth == "compiled" and seen.outputs is None:
             raise Unavailable("with these options the driver only compiles, so no device ran it")
         if column.device:
@@ -195,7 +196,7 @@ class Bench:
         yield first
         sets = sample.all_input_sets
         if sets and first.depth and seen.outputs is not None:
-            for number in range(1, order.set_count):
+            for number in range(1, order.set_count if answer.sets_run is None else answer.sets_run):
                 other = msgspec.structs.replace(seen, outputs=answer.outputs_of(number))
                 expectations = references.on_inputs(sets.load(number))
                 yield judge(other, reading, subject, expectations, criteria, order.scaled_limits)
@@ -207,8 +208,16 @@ def prepared_form(toolchain: Toolchain, sample: Sample) -> Any:
     return prepare(onnx.load_from_string(inline_weights(sample, GIB).model)) if prepare else None
 
 
-def _simulator_ran_out_of_time(seen: Observation, toolchain: Toolchain) -> bool:
-    return toolchain.manifest.slow_simulator and (seen.ending, seen.stage) == ("timeout", "run")
+def _simulator_ran_out_of_time(seen: Observation, toolchain: Toolchain, size: int) -> bool:
+    may_be_slow = toolchain.manifest.slow_simulator and size >= _BYTES_OF_A_SLOW_MODEL
+    return may_be_slow and (seen.ending, seen.stage) == ("timeout", "run")
+
+
+def _as_far_as_it_got(seen: Observation) -> Observation:
+    seen = msgspec.structs.replace(seen, ending="finished")
+    return (
+        seen if seen.outputs else msgspec.structs.replace(seen, stage="compile", depth="compiled")
+    )
 
 
 def _as_on_device(

@@ -87,6 +87,8 @@ class Answer:
     seen: Observation
     # Gives the outputs of a set of inputs by its number. They wait on disk if there are several.
     outputs_of: Callable[[int], Outputs] = lambda number: ()
+    # How many sets gave outputs; None for all of them.
+    sets_run: int | None = None
     artifact: Path | None = None
     converted: Path | None = None
     # For each set of inputs, a reader of what the converted model gave on the CPU.
@@ -174,6 +176,7 @@ def read_answer(seen: dict[str, Any], read: Callable[[str], bytes]) -> Answer:
     return Answer(
         observation,
         outputs_of,
+        sets_run=len(output_files) if observation.ending == "timeout" else None,
         converted_outputs=[partial(outputs_in, names) for names in converted_files.values()],
         can_restore=seen.get("can_restore", False),
         awaits_runner=seen.get("awaits_runner", False),

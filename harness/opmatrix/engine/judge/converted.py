@@ -2,8 +2,11 @@
 
 from dataclasses import replace
 
+from msgspec import structs
+
 from opmatrix.engine.judge.verdict import Verdict
-from opmatrix.records.result import Status
+from opmatrix.records.outputs import OutputCheck
+from opmatrix.records.result import PRECISION_LOSS, Status
 
 
 def is_converters_fault(converted: Verdict) -> bool:
@@ -12,11 +15,10 @@ def is_converters_fault(converted: Verdict) -> bool:
 
 def beside_converted(vendors: Verdict, converted: Verdict) -> Verdict:
     """For a converted model that is right, or that loses only what its precision must."""
-    is_lost = converted.status is Status.MISMATCH
-    ran = any(output.compared for output in vendors.outputs)
-    if is_lost and vendors.depth and (not ran or vendors.difference == "values"):
-        if vendors.cause == "precision":
-            return vendors
+    lost = {output.name for output in converted.outputs if output.cause == "precision"}
+    if any(output.compared or output.difference for output in vendors.outputs):
+        return _less_what_was_lost(vendors, lost)
+    if lost and vendors.depth:
         return replace(
             converted,
             message=f"already in the converted model, on the CPU: {converted.message}",
@@ -25,7 +27,32 @@ def beside_converted(vendors: Verdict, converted: Verdict) -> Verdict:
             cpu_operators=vendors.cpu_operators,
             cpu_reasons=vendors.cpu_reasons,
         )
-    if vendors.status is Status.PASS and not ran and converted.error is not None:
-        remark = f"the converted model is right on the CPU, with an error of {converted.error:.2g}"
+    if vendors.status is converted.status is Status.PASS:
+        remark = "the converted model's values were not compared"
+        if converted.error is not None:
+            remark = (
+                f"the converted model is right on the CPU, with an error of {converted.error:.2g}"
+            )
         return replace(vendors, message="; ".join(filter(None, [vendors.message, remark])))
     return vendors
+
+
+def _less_what_was_lost(vendors: Verdict, lost: set[str]) -> Verdict:
+    """Values that were lost before the vendor got the model can't be held against it."""
+    blamed = [output for output in vendors.outputs if output.cause == "toolchain"]
+    if not blamed or any(each.name not in lost or each.difference != "values" for each in blamed):
+        return vendors
+    return replace(
+        vendors,
+        cause="precision",
+        signature=PRECISION_LOSS,
+        message=f"{vendors.message}; the converted model already loses these values on the CPU",
+        outputs=tuple(
+            _put_down_to_precision(each) if each in blamed else each for each in vendors.outputs
+        ),
+    )
+
+
+def _put_down_to_precision(output: OutputCheck) -> OutputCheck:
+    parts = [structs.replace(p, cause="precision") if p.cause else p for p in output.parts]
+    return structs.replace(output, cause="precision", parts=tuple(parts))
