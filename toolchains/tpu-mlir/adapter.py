@@ -27,11 +27,12 @@ def read(seen: Observation, model: onnx.ModelProto) -> Reading:
         cause = _abort_cause(last_program)
         return Reading(abort_cause=cause, unsupported=bool(_UNSUPPORTED.search(cause)))
     if seen.ending != "finished":
-        logged = ""
+        said = ""
         if seen.ending == "refused":
-            logged = next(iter(_ERROR.findall(last_program)), "") or _abort_cause(last_program)
-        said = logged or seen.message
-        return Reading(refusal=logged, unsupported=bool(_UNSUPPORTED.search(said)))
+            said = next(iter(_ERROR.findall(last_program)), "") or _abort_cause(last_program)
+        elif seen.ending == "raised":
+            said = f"{seen.exception}: {' '.join(seen.message.split())[:300]} (in {seen.raised_in})"
+        return Reading(refusal=said, unsupported=bool(_UNSUPPORTED.search(said)))
     find_node, placed = node_finder(model), []
     for operator, name in seen.notes.get("on_cpu", ()):
         if operator != "quant":

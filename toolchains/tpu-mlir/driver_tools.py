@@ -3,7 +3,7 @@
 import contextlib
 import ctypes
 import functools
-import importlib
+import importlib.metadata
 import os
 import re
 import runpy
@@ -26,8 +26,8 @@ def import_tools() -> Dict[str, str]:
     for name in ("torch", "transform.OnnxConverter", *(f"tools.{each}" for each in MODULES)):
         importlib.import_module(name)
     sys.modules["onnx"].defs.has("Relu")
-    libraries = ("pymlir", "onnx", "onnxruntime", "torch", "numpy")
-    return {name: sys.modules[name].__version__ for name in libraries}
+    libraries = ("tpu_mlir", "onnx", "onnxruntime", "torch", "numpy")
+    return {name: importlib.metadata.version(name) for name in libraries}
 
 
 def run_script(job: Any, name: str, flags: List[str]) -> None:

@@ -22,9 +22,10 @@ def read(seen: Observation, model: onnx.ModelProto) -> Reading:
     if seen.ending == "signal":
         return Reading(abort_cause="".join(_ASSERTION.findall(seen.log[-4000:])[-1:]))
     if seen.ending != "finished":
-        logged = next(iter(_ERROR.findall(seen.log)), "") if seen.ending != "raised" else ""
-        said = logged or seen.message
-        return Reading(refusal=logged.strip(), unsupported=bool(_UNSUPPORTED.search(said)))
+        said = next(iter(_ERROR.findall(seen.log)), "").strip()
+        if seen.ending == "raised":
+            said = f"{seen.exception}: {' '.join(seen.message.split())[:300]} (in {seen.raised_in})"
+        return Reading(refusal=said, unsupported=bool(_UNSUPPORTED.search(said)))
     find_node, cycles, placed = node_finder(model), Counter[str](), []
     reasons = {name: _plain(why) for name, why in _WARNING.findall(seen.log)}
     for operator, name in seen.notes.get("on_cpu", ()):

@@ -41,6 +41,8 @@ class Observation(msgspec.Struct, frozen=True, kw_only=True):
     # The exception's class, and its text or the driver's words.
     exception: str = ""
     message: str = ""
+    # The function that raised it, which tells one bare KeyError from another.
+    raised_in: str = ""
     signal: str | None = None
     frames: tuple[str, ...] = ()
     # Standard output and error, interleaved. The middle of a very long log is dropped.

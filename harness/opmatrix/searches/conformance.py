@@ -162,13 +162,15 @@ def _built(build: Callable[[Graph], Value | tuple[Value, ...]]) -> Sample:
 
 
 def _convolution(g: Graph) -> Value:
-    return g.Relu(g.Conv(g.input(1, 4, 8, 8), g.weight(8, 4, 3, 3), pads=[1, 1, 1, 1]))
+    """With the attributes that exporters write, which some importers can't do without."""
+    window = {"kernel_shape": [3, 3], "strides": [1, 1], "pads": [1, 1, 1, 1]}
+    return g.Relu(g.Conv(g.input(1, 4, 8, 8), g.weight(8, 4, 3, 3), **window))
 
 
 def _two_by_two(g: Graph) -> tuple[Value, Value]:
     wide, narrow = g.input(1, 8, 6, 6), g.input(1, 4, 6, 6)
     pooled = g.MaxPool(narrow, kernel_shape=[2, 2], strides=[2, 2])
-    return g.Conv(wide, g.weight(4, 8, 1, 1)), pooled
+    return g.Conv(wide, g.weight(4, 8, 1, 1), kernel_shape=[1, 1]), pooled
 
 
 def _unknown_operator() -> Sample:

@@ -92,6 +92,7 @@ def _drive(driver: Any, job: Job, task: str) -> Dict[str, Any]:
             "ending": "harness-error" if ours else ending,
             "in_stage": not ours,
             "exception": type(error).__name__,
+            "raised_in": traceback.extract_tb(error.__traceback__)[-1].name,
             "message": str(error)[-100000:] + (_drivers_line(error, driver) if ours else ""),
         }
     finally:
