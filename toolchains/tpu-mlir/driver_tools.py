@@ -18,6 +18,9 @@ def import_tools() -> Dict[str, str]:
     for name in ("TPUC_ROOT", "TPUKERNEL_CUSTOM_FIRMWARE_PATH"):  # Those of another install.
         os.environ.pop(name, None)
     importlib.import_module("tpu_mlir")  # It sets TPUC_ROOT, PATH and LD_LIBRARY_PATH.
+    # 1.7 joins its folders to PATH with no separator, and asks for four threads.
+    os.environ["PATH"] = os.pathsep.join([f"{os.environ['TPUC_ROOT']}/bin", os.environ["PATH"]])
+    os.environ["OMP_NUM_THREADS"] = "1"
 
     # The wheel has Ubuntu 22.04's libc, which a program must not get with another system's loader.
     with open("/proc/self/maps") as maps:
@@ -52,6 +55,8 @@ def run_program(job: Any, vendors_way: Any, words: List[Any], *more: Any, **name
     command = " ".join(map(str, words))
     print(f"[Running]: {command}", flush=True)
     status = job.exec(["sh", "-c", f"exec {command}"])
+    if status in (126, 127):  # The shell's or the loader's word, and not the compiler's.
+        job.unavailable("tpuc-opt doesn't start on this system; use --executor docker")
     if status:
         job.refuse(f"tpuc-opt ended with status {status}")
 
