@@ -27,7 +27,7 @@ RAISING = "from opmatrix import family\n@family(n=[1, 2])\ndef broken(g, n):\n  
         (["gone.onnx"], "gone.onnx: no such file"),
         (["empty.onnx"], "the file is empty"),
         (["text.onnx"], "not an ONNX model"),
-        (["-t", "rknpu"], "choose from onnxruntime, rknn,"),
+        (["-t", "rknpu"], "onnxruntime, qnn, rknn, tensorrt,"),
         (["-t", "rknn@2.3"], "choose from 1.x, 2.2.0,"),
         (["-t", "rknn", "--target", "mali"], "choose from rk3562, rk3566,"),
         (["-k", "nothing_like_it"], "matches no cell"),

@@ -10,7 +10,10 @@ from opmatrix.executors import guest
 from support.old_python import old_python
 
 GUEST = Path(guest.__file__).parent
+# These vendors have no package for a Python before 3.8.
+RECENT = ("nncase", "tpu-mlir", "vela")
 DRIVERS = sorted(builtin_folder("toolchains").glob("*/driver*.py"))
+DRIVERS = [file for file in DRIVERS if file.parent.name not in RECENT]
 # Compiling would miss what fails only when a module runs, as `list[int]` in a signature does.
 IMPORT = """
 import importlib, importlib.machinery, sys
