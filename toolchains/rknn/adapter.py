@@ -34,6 +34,7 @@ _ROW = re.compile(
 # Of the memory, of the NPU, and the larger of the two.
 _CYCLES = re.compile(r" \d+/\d+/(\d+) ")
 _MEMORY = re.compile(r"Total (Internal|Weight) Memory Size: ([\d.]+(?:e\+\d+)?)KB")
+_RULE = re.compile(r"^D +(\w+): remove node", re.MULTILINE)
 _EXCUSE = re.compile(r"cpu|support|limit", re.IGNORECASE)
 # These only hand data over or relabel it, so it costs nothing that they are on the CPU.
 _NO_WORK = {"InputOperator", "OutputOperator", "Reshape"}
@@ -68,6 +69,12 @@ def read(seen: Observation, model: onnx.ModelProto) -> Reading:
         compiler_pass=_open_pass(seen.log),
         **_placement(seen.log, model),
     )
+
+
+def rules(seen: Observation) -> set[str]:
+    """The graph rules that fired, and the kinds of layer that the compiler made."""
+    layers = {f"{row['operator']} on {row['device']}" for row in _rows(seen.log)}
+    return {*_RULE.findall(seen.log), *layers}
 
 
 def _last_line(seen: Observation) -> str:

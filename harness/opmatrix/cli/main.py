@@ -17,6 +17,7 @@ COMMANDS = {
     "fix": "rewrite a model so that a toolchain takes it, with the same outputs",
     "bundle": "pack a bug report that a vendor can run without opmatrix",
     "limits": "find the exact values at which a family's result changes",
+    "fuzz": "hunt for new faults with generated graphs",
     "diff": "say what changed between two runs, or two versions",
     "report": "merge shards, and write their reports",
     "baseline": "record a run's faults as the known ones",

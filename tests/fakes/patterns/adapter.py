@@ -9,3 +9,7 @@ def read(seen, model):
     on_cpu = [node for node in model.graph.node if node.op_type in ("Erf", "Atan")]
     placed = tuple(CpuNode(node_label(node), node.op_type) for node in on_cpu)
     return Reading(cpu_nodes=placed if seen.ending == "finished" else (), details=details)
+
+
+def rules(seen):
+    return seen.notes.get("operators", ())

@@ -67,6 +67,7 @@ def run(job):
         refusal = next(refusals(model, job.inputs), None)
         crashes = os.environ.get("PATTERNS_CRASH") and has_crashing_edge(model.graph)
         job.note(seconds=time.process_time() - started)
+        job.note(operators=sorted({node.op_type for node in model.graph.node}))
         if crashes:
             ctypes.string_at(0)
         if refusal:

@@ -77,7 +77,7 @@ def reduce(
 
     if result.cause == "precision":
         start, result = _behind_loss(evaluator, case.with_sample(start), result, progress)
-    fault = _follow(result, keep)
+    fault = follow(result, keep)
     shrinker = Shrinker(trials, start, fault, deadline, progress)
     finished = interrupted = False
     try:
@@ -152,7 +152,7 @@ def _behind_loss(
     )
 
 
-def _follow(result: Result, keep: str | None) -> FollowedFault:
+def follow(result: Result, keep: str | None) -> FollowedFault:
     if operators := cpu_operators(result):
         operator = (keep or "").partition(":")[2] or operators[0]
         return FollowedFault(result, operator, frozenset(result.cpu_nodes))

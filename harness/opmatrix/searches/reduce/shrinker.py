@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from opmatrix.executors.environments import Progress
@@ -16,6 +16,7 @@ from opmatrix.graphs.draft import (
 )
 from opmatrix.graphs.weights import inline_weights
 from opmatrix.records.case import Sample
+from opmatrix.records.result import Result
 from opmatrix.searches.reduce import edits
 from opmatrix.searches.reduce.sizes import Size, groups, resize
 from opmatrix.searches.shared.narrow import bisect, narrow
@@ -45,7 +46,9 @@ class Shrinker:
         self._deadline, self._progress = deadline, progress
         # The latest improvements, to go back through if the last one doesn't repeat.
         self.steps: deque[Sample] = deque(maxlen=_STEPS_KEPT)
-        self._verdicts: dict[bytes, bool] = {}
+        # Of each candidate that was tried, its result if it shows the fault.
+        self._verdicts: dict[bytes, Result | None] = {}
+        self._is_fit: Callable[[Sample], bool] = lambda _: True
         # A candidate must be as valid as the model that it comes from.
         self._checked = False
         self._runtime: RuntimeName | None = None
@@ -54,6 +57,21 @@ class Shrinker:
     @property
     def best(self) -> Sample:
         return self.steps[-1]
+
+    @property
+    def result_of_best(self) -> Result | None:
+        """None if that is the model which it began with."""
+        return self._verdicts.get(digest(self.best))
+
+    def shrink_nodes(self, is_fit: Callable[[Sample], bool]) -> None:
+        """Only the passes that take nodes away, and only to candidates that are fit."""
+        self._is_fit, self._runtime = is_fit, self._trials.runtime_for(self.best)
+        previous = None
+        while previous is not self.best and self._nodes > 1:
+            self._cut_nodes()
+            previous = self.best
+            self._edit(edits.bypass_nodes, "nodes")
+            self._edit(edits.drop_outputs, "outputs")
 
     def shrink(self) -> None:
         previous = None
@@ -157,13 +175,14 @@ class Shrinker:
         key = digest(candidate)
         if key not in self._verdicts:
             self._check_time()
-            if self._checked and not passes_checker(candidate):
+            if (self._checked and not passes_checker(candidate)) or not self._is_fit(candidate):
                 return False
             self._progress(
                 f"try {self._trials.count + 1}: shrinking {what}; nodes left: {self._nodes}"
             )
-            self._verdicts[key] = self._fault.shown_by(self._trials.evaluate(candidate))
-        return self._verdicts[key]
+            result = self._trials.evaluate(candidate)
+            self._verdicts[key] = result if self._fault.shown_by(result) else None
+        return self._verdicts[key] is not None
 
     def _check_time(self) -> None:
         if time.monotonic() >= self._deadline:

@@ -1,0 +1,1 @@
+"""Makes small valid graphs that nobody wrote by hand."""

@@ -1,0 +1,40 @@
+"""Whether a generated model is one that a toolchain can be blamed for."""
+
+from dataclasses import replace
+
+import numpy as np
+import onnx
+
+from opmatrix.graphs.draft import questionable_forms
+from opmatrix.graphs.intermediates import Runner, fixed_shape
+from opmatrix.graphs.nodes import tensor_types
+from opmatrix.records.case import Array, Sample
+
+# The largest value of each tensor lies between these, so that fp16 holds it and its square.
+TAME = (2.0**-7, 200.0)
+# A user's model has the values that it has; fp16 need only hold them.
+WITHIN_FP16 = (0.0, 60_000.0)
+_LARGEST_EXACT_INTEGER = 2048
+
+
+def is_sound(sample: Sample, run: Runner, bounds: tuple[float, float] = TAME) -> bool:
+    """The reference runs it, and each tensor has the shape that ONNX infers and values in range."""
+    model = onnx.load_model_from_string(sample.model)
+    if questionable_forms(model):
+        return False
+    types = tensor_types(model)
+    names = [name for node in model.graph.node for name in node.output if name]
+    del model.graph.output[:]
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+    values = run(replace(sample, model=model.SerializeToString()))
+    return values is not None and all(
+        value.shape == fixed_shape(types.get(name)) and _is_in_range(value, bounds)
+        for name, value in zip(names, values, strict=True)
+    )
+
+
+def _is_in_range(value: Array, bounds: tuple[float, float]) -> bool:
+    largest = np.abs(value.astype(np.float64)).max()
+    if value.dtype.kind == "f":
+        return bool(bounds[0] <= largest <= bounds[1])
+    return bool(largest <= max(_LARGEST_EXACT_INTEGER, bounds[1]))

@@ -1,0 +1,75 @@
+"""A hunt in words: its live line, and what it found."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from opmatrix.catalog.toolchains import version_order
+from opmatrix.records.column import Column
+from opmatrix.records.result import Result, Status
+from opmatrix.records.words import status_words
+from opmatrix.searches.fuzz.folder import FOUND, UNJUDGED
+from opmatrix.searches.fuzz.memory import ColumnMemory
+from opmatrix.searches.fuzz.search import HuntOutcome
+
+_GRAVEST_FIRST = (Status.CRASH, Status.MISMATCH, Status.TIMEOUT, Status.OOM, Status.ERROR)
+_SHOWN_FAULTS = 25
+_MESSAGE_WIDTH = 110
+
+
+def _counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'s' * (count != 1)}"
+
+
+def _tally(memory: ColumnMemory) -> str:
+    rules = f", {_counted(len(memory.rules), 'rule')} reached" * bool(memory.rules)
+    faults = f"{_counted(memory.count('new'), 'new fault')}, {memory.count('known'):,} known"
+    return f"{_counted(memory.graphs, 'graph')}{rules}, {faults}"
+
+
+def live_line(column: Column, memory: ColumnMemory, seconds_left: float) -> str:
+    return f"{column.id}: {_tally(memory)}; {seconds_left:.0f} s left"
+
+
+def hunt_lines(outcome: HuntOutcome, folder: Path) -> Iterator[str]:
+    for column, memory in outcome.columns.items():
+        yield f"{column.title()}: {_tally(memory)}, in {memory.seconds:.0f} s."
+        statuses = [f"{memory.statuses[s]:,} {s}" for s in Status if s in memory.statuses]
+        yield from [f"  Of the graphs: {', '.join(statuses)}."] * bool(statuses)
+        if doubtful := memory.count("unconfirmed"):
+            yield f"  Not confirmed, and so left out: {_counted(doubtful, 'fault')}."
+        if memory.harness_errors:
+            yield f"  opmatrix itself failed on the graphs in {folder / UNJUDGED}."
+        finds = sorted(memory.finds, key=lambda r: (_GRAVEST_FIRST.index(r.status), r.case))
+        for result in finds[:_SHOWN_FAULTS]:
+            yield from _fault_lines(result, outcome.run.results)
+        if more := len(finds[_SHOWN_FAULTS:]):
+            yield f"  The report has {more:,} more."
+        yield ""
+    if outcome.finds:
+        yield f"Models: {folder / FOUND}"
+
+
+def _fault_lines(found: Result, results: tuple[Result, ...]) -> Iterator[str]:
+    tried = [each for each in results if each.case == found.case]
+    tried.sort(key=lambda each: version_order(each.version))
+    versions = ", ".join(f"{each.version} {status_words(each)}" for each in tried)
+    simulated = " (in the vendor's simulator)" * (found.depth == "emulated" and not found.device)
+    yield f"  {found.case}, {_counted(found.nodes, 'node')}: {versions or status_words(found)}"
+    yield f"    {found.message[:_MESSAGE_WIDTH]}{simulated}"
+
+
+def hunts_json(outcome: HuntOutcome) -> list[dict[str, Any]]:
+    return [
+        {
+            "column": column.id,
+            "seconds": round(memory.seconds, 1),
+            "graphs": memory.graphs,
+            "statuses": memory.statuses,
+            "rules": len(memory.rules),
+            "found": [result.case for result in memory.finds],
+            "known": memory.count("known"),
+            "unconfirmed": memory.count("unconfirmed"),
+        }
+        for column, memory in outcome.columns.items()
+    ]

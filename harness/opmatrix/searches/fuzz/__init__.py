@@ -1,0 +1,1 @@
+"""`opmatrix fuzz`: hunts for faults with generated graphs."""

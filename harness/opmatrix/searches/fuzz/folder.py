@@ -1,0 +1,52 @@
+"""A hunt's folder: a run's files, `hunt.json`, and the models in `found/`."""
+
+from pathlib import Path
+
+import msgspec
+
+from opmatrix.catalog.documents import refuse_newer
+from opmatrix.catalog.model_settings import settings_path, settings_text
+from opmatrix.catalog.options import ModelSettings
+from opmatrix.graphs.files import save_sample
+from opmatrix.records.case import Sample
+from opmatrix.records.errors import BadInput
+from opmatrix.records.result import Result, Status
+from opmatrix.searches.fuzz.memory import FORMAT, HuntMemory
+
+MEMORY, FOUND, UNJUDGED = "hunt.json", "found", "unjudged"
+
+
+class _OnlyFormat(msgspec.Struct):
+    format: int
+
+
+def read_memory(folder: Path) -> HuntMemory:
+    path = folder / MEMORY
+    if not path.exists():
+        return HuntMemory()
+    content = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
+    try:
+        refuse_newer(str(path), msgspec.json.decode(content, type=_OnlyFormat).format, FORMAT)
+        return msgspec.json.decode(content, type=HuntMemory)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise BadInput(f"{path} is no record of a hunt ({error}): name another --out") from None
+
+
+def write_memory(folder: Path, memory: HuntMemory) -> None:
+    partial = folder / f"{MEMORY}.partial"
+    partial.write_bytes(msgspec.json.encode(memory))
+    partial.replace(folder / MEMORY)
+
+
+def model_path(folder: Path, result: Result) -> Path:
+    kind = UNJUDGED if result.status is Status.HARNESS_ERROR else FOUND
+    return folder / kind / f"{Path(result.case).name}.onnx"
+
+
+def write_model(folder: Path, sample: Sample, result: Result) -> None:
+    """With the vendor's options, without which it may not fail."""
+    path = model_path(folder, result)
+    save_sample(sample, path)
+    if result.options:
+        settings = ModelSettings(options={result.toolchain: result.options})
+        settings_path(path).write_text(settings_text(settings, path.parent), encoding="utf-8")

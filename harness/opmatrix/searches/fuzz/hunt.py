@@ -1,0 +1,158 @@
+"""Tries graphs on one column, on all cores, and follows up each fault that is new."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import onnx
+
+from opmatrix.engine.evaluator import Evaluator, Evidence
+from opmatrix.graphs.generator.traits import node_traits
+from opmatrix.history.runs import with_short_log
+from opmatrix.records.case import Case, Cell, Sample
+from opmatrix.records.column import Column
+from opmatrix.records.errors import HarnessError, Unavailable
+from opmatrix.records.result import Result, Status
+from opmatrix.searches.fuzz.known import KnownFaults
+from opmatrix.searches.fuzz.memory import ColumnMemory, Fault
+from opmatrix.searches.fuzz.supply import Candidate, Supply
+from opmatrix.searches.fuzz.triage import confirmed, fault_key, found_name, is_hunted, reduced
+
+_KEPT_HARNESS_ERRORS = 5
+# So many graphs in a row with no verdict are the machine's doing, and not the graphs'.
+_MOST_WITHOUT_VERDICT = 40
+# A fault that didn't repeat is followed up again, on up to this many graphs.
+_ATTEMPTS = 3
+
+
+@dataclass
+class Hunt:
+    evaluator: Evaluator
+    column: Column
+    memory: ColumnMemory
+    known: KnownFaults
+    supply: Supply
+    # These three are called under the lock. The first gets each model that is worth keeping.
+    on_model: Callable[[Sample, Result], None]
+    on_graph: Callable[[], None]
+    is_over: Callable[[], bool]
+    shard: int = 1
+    uses_feedback: bool = True
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+    _following: set[str] = field(default_factory=set)
+    _without_verdict: int = 0
+    _has_failed: bool = False
+
+    def run(self) -> None:
+        self.evaluator.in_parallel(lambda _: self._work(), range(self.evaluator.cores))
+
+    def _work(self) -> None:
+        try:
+            while candidate := self._next():
+                cell = self._cell("generated", candidate.sample)
+                evidence = self.evaluator.examine(cell)
+                is_news = is_hunted(evidence.result) and self._follow_up(cell, evidence.result)
+                with self._lock:
+                    self._learn(candidate, evidence, is_news)
+                    self.on_graph()
+        except BaseException:
+            self._has_failed = True  # The other cores would hunt on until the budget ends.
+            raise
+
+    def _next(self) -> Candidate | None:
+        while not self._has_failed:
+            with self._lock:
+                if self.is_over():
+                    break
+                if candidate := self.supply(self.memory):
+                    return candidate
+        return None
+
+    def _cell(self, name: str, sample: Sample) -> Cell:
+        return Cell(Case.of(name, sample).with_sample(sample), self.column)
+
+    def _learn(self, candidate: Candidate, evidence: Evidence, is_news: bool) -> None:
+        memory, result = self.memory, evidence.result
+        memory.statuses[result.status] = memory.statuses.get(result.status, 0) + 1
+        self._without_verdict = 0 if result.status.is_verdict else self._without_verdict + 1
+        if result.status is Status.HARNESS_ERROR:
+            self._keep_harness_error(candidate.sample)
+        if self._without_verdict >= _MOST_WITHOUT_VERDICT:
+            kind = Unavailable if result.status is Status.UNAVAILABLE else HarnessError
+            raise kind(f"{self.column.id}: {result.message}")
+
+        works = result.status in (Status.PASS, Status.FALLBACK)
+        memory.note_traits(candidate.traits, was_wasted=not (works or is_news))
+        read_rules = getattr(self.evaluator.toolchains[result.toolchain].adapter, "rules", None)
+        if read_rules and evidence.observation:
+            rules = set(read_rules(evidence.observation))
+            is_first = memory.note_rules(rules)
+            if self.uses_feedback and candidate.recipe and (is_news or (is_first and works)):
+                memory.keep(candidate.recipe, rules)
+
+    def _keep_harness_error(self, sample: Sample) -> None:
+        errors = self.memory.harness_errors
+        if len(errors) < _KEPT_HARNESS_ERRORS:
+            name = f"harness_error_{self.column.toolchain}_{self.shard}_{len(errors) + 1}"
+            again = self.evaluator.examine(self._cell(name, sample)).result
+            if again.status is Status.HARNESS_ERROR:
+                errors.append(with_short_log(again))
+                self.on_model(sample, again)
+
+    def _follow_up(self, cell: Cell, first: Result) -> bool:
+        """Whether it is a new fault."""
+        if first.status is Status.MISMATCH:
+            return self._follow_up_mismatch(cell, first)
+        if first.group == first.signature and self.known.lists(first):
+            return self._settle(fault_key(first), Fault("known"))
+        if not self._claim(fault_key(first)):
+            return False
+        sample, small = reduced(self.evaluator, cell, first)
+        return self._settle(fault_key(first), self._standing(sample, small), sample)
+
+    def _follow_up_mismatch(self, cell: Cell, first: Result) -> bool:
+        """Only the reduced model tells which fault it is."""
+        traits = node_traits(onnx.load_from_string(cell.case.load().model))
+        with self._lock:
+            for fault in self.memory.faults.values():
+                if fault.trigger and fault.trigger <= traits:
+                    fault.graphs += 1
+                    return False
+        sample, small = reduced(self.evaluator, cell, first)
+        if not self._claim(fault_key(small)):
+            return False
+        fault = self._standing(sample, small)
+        if fault.standing != "unconfirmed":
+            fault.trigger = frozenset(node_traits(onnx.load_from_string(sample.model)))
+        return self._settle(fault_key(small), fault, sample)
+
+    def _claim(self, key: str) -> bool:
+        """Whether this core is to follow the fault up. If not, the graph is counted."""
+        with self._lock:
+            fault = self.memory.faults.setdefault(key, Fault("unconfirmed"))
+            is_open = fault.standing == "unconfirmed" and fault.graphs < _ATTEMPTS
+            if is_open and key not in self._following:
+                self._following.add(key)
+                return True
+            fault.graphs += 1
+            return False
+
+    def _standing(self, sample: Sample, small: Result) -> Fault:
+        if self.known.lists(small):
+            return Fault("known")
+        case = self._cell(found_name(small, self.shard), sample).case
+        again = confirmed(self.evaluator, case, small)
+        return Fault("new", result=again) if again else Fault("unconfirmed")
+
+    def _settle(self, key: str, fault: Fault, sample: Sample | None = None) -> bool:
+        with self._lock:
+            self._following.discard(key)
+            earlier = self.memory.faults.setdefault(key, fault)
+            fault.graphs = earlier.graphs = earlier.graphs + 1
+            if earlier.standing == "unconfirmed":
+                self.memory.faults[key] = fault
+            if not (fault.result and sample):
+                return False
+            self.on_model(sample, fault.result)
+            fault.result = with_short_log(fault.result)
+            return True

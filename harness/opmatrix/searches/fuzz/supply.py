@@ -1,0 +1,54 @@
+"""Chooses the next graph to try: a fresh one, or a variation of one that reached a new rule."""
+
+import random
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+import onnx
+
+from opmatrix.graphs.generator.drawing import Drawn, Generator
+from opmatrix.graphs.generator.recipe import GraphRecipe, Unfit
+from opmatrix.graphs.generator.soundness import TAME, WITHIN_FP16, is_sound
+from opmatrix.graphs.generator.traits import traits_of
+from opmatrix.graphs.intermediates import Runner
+from opmatrix.records.case import Sample
+from opmatrix.searches.fuzz.memory import ColumnMemory
+
+_SHARE_OF_VARIATIONS = 0.5
+
+
+@dataclass(frozen=True)
+class Candidate:
+    sample: Sample
+    traits: frozenset[str] = frozenset()
+    recipe: GraphRecipe | None = None
+
+
+# It may give None, and is then asked again.
+Supply = Callable[[ColumnMemory], Candidate | None]
+
+
+def generated(generator: Generator, run: Runner, stream: str) -> Supply:
+    """`stream` seeds it, and a hunt that goes on begins where that stream was left."""
+
+    def supply(memory: ColumnMemory) -> Candidate | None:
+        number = memory.drawn[stream] = memory.drawn.get(stream, 0) + 1
+        chance = random.Random(f"{stream} {number}")
+        with suppress(Unfit):
+            drawn = _draw(generator, memory, chance)
+            traits = frozenset(traits_of(onnx.load_from_string(drawn.sample.model)))
+            bounds = WITHIN_FP16 if drawn.recipe.piece else TAME
+            is_wanted = chance.random() < memory.chance_to_try(traits)
+            if is_wanted and is_sound(drawn.sample, run, bounds):
+                return Candidate(drawn.sample, traits, drawn.recipe)
+        return None
+
+    return supply
+
+
+def _draw(generator: Generator, memory: ColumnMemory, chance: random.Random) -> Drawn:
+    if chance.random() < _SHARE_OF_VARIATIONS and memory.kept:
+        recipe, other = memory.recipe_to_vary(chance), memory.recipe_to_vary(chance)
+        return generator.varied(recipe, other, chance)
+    return generator.fresh(chance)

@@ -1,0 +1,81 @@
+"""Reduces a generated graph that fails, and makes sure that the toolchain is to blame."""
+
+import hashlib
+import time
+from contextlib import suppress
+
+import numpy as np
+
+from opmatrix.engine.evaluator import Evaluator
+from opmatrix.engine.judge.values import PLAIN_LIMIT
+from opmatrix.graphs.generator.soundness import WITHIN_FP16, is_sound
+from opmatrix.records.case import Array, Case, Cell, Sample
+from opmatrix.records.result import Result, Status
+from opmatrix.searches.reduce.search import follow
+from opmatrix.searches.reduce.shrinker import OutOfTime, Shrinker
+from opmatrix.searches.shared.trials import Trials
+
+# A refusal or a fallback is a limit, of which the catalogue already has thousands.
+HUNTED = (Status.CRASH, Status.ERROR, Status.MISMATCH, Status.TIMEOUT, Status.OOM)
+# Each try of a hang takes the whole time limit.
+_TIME_LIMITS_FOR_A_REDUCTION = 3
+_CONFIRMING_TRIES = 2
+_OPERATORS_IN_A_NAME = 4
+# The share of an output's largest value by which two references may differ and still agree.
+_AGREEMENT = PLAIN_LIMIT["fp32"]
+
+
+def is_hunted(result: Result) -> bool:
+    return result.status in HUNTED and result.cause != "precision"
+
+
+def fault_key(result: Result) -> str:
+    """What tells faults apart. That of wrong outputs is true only of a reduced model."""
+    if result.status in (Status.TIMEOUT, Status.OOM):
+        return ":".join(filter(None, [result.signature, result.compiler_pass]))
+    return result.group
+
+
+def found_name(result: Result, shard: int) -> str:
+    """No two columns or shards share one, so their folders can be joined."""
+    tag = hashlib.sha256(f"{result.column.id} {shard} {fault_key(result)}".encode()).hexdigest()
+    operators = "_".join(result.operators[:_OPERATORS_IN_A_NAME])
+    return f"{result.toolchain}_{result.status}_{operators}_{tag[:8]}".replace("-", "_")
+
+
+def reduced(evaluator: Evaluator, cell: Cell, first: Result) -> tuple[Sample, Result]:
+    """With as few nodes as show the fault. Sizes stay, as they are small and take many tries."""
+    trials, start = Trials(evaluator, cell.case, cell.column), cell.case.load()
+    deadline = time.monotonic() + _TIME_LIMITS_FOR_A_REDUCTION * evaluator.options.timeout
+    shrinker = Shrinker(trials, start, follow(first, None), deadline, lambda _: None)
+    with suppress(OutOfTime):
+        shrinker.shrink_nodes(
+            lambda sample: is_sound(
+                sample, lambda each: trials.reference(each, "onnxruntime"), WITHIN_FP16
+            )
+        )
+    return shrinker.best, shrinker.result_of_best or first
+
+
+def confirmed(evaluator: Evaluator, case: Case, seen: Result) -> Result | None:
+    """The same fault in a new worker."""
+    if seen.status is Status.MISMATCH and _references_differ(evaluator, case.load()):
+        return None
+    for _ in range(1 if seen.status is Status.TIMEOUT else _CONFIRMING_TRIES):
+        again = evaluator.evaluate(Cell(case, seen.column), fresh=True)
+        if fault_key(again) == fault_key(seen) and is_hunted(again):
+            return again
+    return None
+
+
+def _references_differ(evaluator: Evaluator, sample: Sample) -> bool:
+    """Then the standard leaves the answer open, or the first of them is wrong."""
+    references = evaluator.references(sample)
+    first, second = references.outputs, references.second_opinion
+    return bool(first and second) and not all(map(_agree, first or (), second or ()))
+
+
+def _agree(first: Array, second: Array) -> bool:
+    first, second = first.astype(np.float64), second.astype(np.float64)
+    allowed = _AGREEMENT * np.abs(first).max(initial=0)
+    return first.shape == second.shape and bool((np.abs(first - second) <= allowed).all())
