@@ -1,4 +1,4 @@
-"""The steps of the nightly run. With no step named, it takes them all on this machine.
+"""The steps of the nightly run. With no step named, it takes all but the hunt on this machine.
 
 Every step works out the same jobs from these variables:
 
@@ -8,6 +8,7 @@ Every step works out the same jobs from these variables:
   NIGHTLY_SHARDS      how many shards (8)
   NIGHTLY_OWN_JOBS    TOOLCHAIN=RUNNER pairs: each gets a job of its own, which pulls its images
   NIGHTLY_IMAGES      a folder in which a job keeps the images that it built, for the next night
+  NIGHTLY_HUNT        arguments for `opmatrix fuzz` (--budget 1800 --executor docker)
 """
 
 import argparse
@@ -18,6 +19,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import NoReturn
 
@@ -104,6 +106,15 @@ def run(job: Job) -> int:
     return 0 if status == FAULT else status
 
 
+def hunt() -> int:
+    """On the day's seed. Most hunts find something, so it fails only if it has no verdict."""
+    selection = [f"--toolchain={name}" for name in setting("NIGHTLY_TOOLCHAINS") or tried()]
+    options = setting("NIGHTLY_HUNT", "--budget 1800 --executor docker")
+    seed = f"--seed={datetime.now(UTC):%Y%m%d}"
+    status = call(*OPMATRIX, "fuzz", seed, *options, *selection, "--out", OUT / "hunt")
+    return 0 if status == FAULT else status
+
+
 def load_images(folder: Path) -> None:
     if (folder / "images.tar").is_file() and call("docker", "load", "-i", folder / "images.tar"):
         # The run builds them again, and then they are saved again.
@@ -155,7 +166,10 @@ def main() -> int:
     steps.add_parser("plan", help="print the jobs as JSON")
     steps.add_parser("run", help="run one job").add_argument("job", help="its name in the plan")
     steps.add_parser("merge", help=f"merge the jobs' results into {OUT / 'report'}")
+    steps.add_parser("hunt", help=f"hunt for new faults, into {OUT / 'hunt'}")
     args = parser.parse_args()
+    if args.step == "hunt":
+        return hunt()
     jobs = {job.name: job for job in plan()}
     if args.step == "plan":
         print(json.dumps([{"name": job.name, "runner": job.runner} for job in jobs.values()]))

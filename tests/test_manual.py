@@ -1,9 +1,12 @@
 """Follows each page of the manual as a new user would: from the wheel, in an empty folder.
 
 A fenced block with `title="NAME"` is saved under that name. Each `$ ` line of a `console` block is
-run. `sh` blocks are not: they need a GPU, the network, another machine or hours.
+run, and must exit 0, or as a comment such as `# exits 1` says. Any lines below it
+must be what it prints, where `...` stands for any lines. `sh` blocks are not run: they need a GPU,
+another machine or hours.
 """
 
+import math
 import os
 import re
 import site
@@ -20,6 +23,11 @@ from opmatrix.history.baselines import known_faults
 CHECKOUT = Path(__file__).parents[1]
 PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```([^\n]*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+COMMAND = re.compile(r"^\$ (.+)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
+# A measured error differs a little from one processor to the next. A version has two points.
+MEASURE = re.compile(r"(?<![\w.])(\d+\.\d+(?:e-\d+)?|\d+e-\d+)(?![\w.]*\w)")
+# It downloads torch to export its model.
+SLOW_PAGES = ["tutorial.md"]
 
 
 @pytest.fixture(scope="session")
@@ -54,22 +62,67 @@ def test_the_wheel_holds_its_cases_toolchains_and_baseline(installed, tmp_path):
     assert subprocess.run(command, cwd=tmp_path, capture_output=True).returncode == 2
 
 
+def is_same_line(shown, printed):
+    shown, printed = (MEASURE.split(" ".join(line.split())) for line in (shown, printed))
+    return shown[::2] == printed[::2] and all(
+        math.isclose(float(a), float(b), rel_tol=0.3, abs_tol=1e-5)
+        for a, b in zip(shown[1::2], printed[1::2], strict=True)
+    )
+
+
+def is_shown(shown, printed):
+    if not shown:
+        return not printed
+    if shown[0].strip() == "...":
+        return any(is_shown(shown[1:], printed[skipped:]) for skipped in range(len(printed) + 1))
+    return bool(printed) and is_same_line(shown[0], printed[0]) and is_shown(shown[1:], printed[1:])
+
+
+def lines(text):
+    return [line for line in text.splitlines() if line.strip()]
+
+
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if "```console" in page.read_text()], ids=lambda page: page.name
+    ("shown", "holds"),
+    [
+        ("2.3.0 pass\n...\nerror 0.0030", True),
+        ("2.3.2 pass\n...", False),
+        ("2.3.0 crash\n...", False),
+        ("...\nerror 0.03", False),
+        ("2.3.0 pass\nerror 0.0031", False),
+    ],
+)
+def test_the_comparison_notices_another_word_version_or_figure(shown, holds):
+    assert is_shown(lines(shown), ["2.3.0   pass", "more", "error 0.0031"]) is holds
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page.name in SLOW_PAGES))
+        for page in PAGES
+        if "```console" in page.read_text()
+    ],
 )
 def test_the_commands_of_a_page_work(page, installed, own_home, tmp_path):
     folder = tmp_path / "user"
     folder.mkdir()
     env = {**os.environ, **{name: str(value) for name, value in own_home.items()}}
     env["PATH"] = f"{installed}{os.pathsep}{env['PATH']}"
+    env["COLUMNS"], wrong = "120", []
     for info, text in BLOCK.findall(page.read_text()):
         if title := re.search(r'title="(.+)"', info):
             (folder / title[1]).parent.mkdir(parents=True, exist_ok=True)
             (folder / title[1]).write_text(text)
-        for command in re.findall(r"^\$ (.+)", text, re.MULTILINE) if info == "console" else ():
-            done = subprocess.run(command, shell=True, cwd=folder, env=env, capture_output=True)
-            assert done.returncode in (0, 1), (command, done.stdout, done.stderr)
-            assert b"Traceback" not in done.stderr, command
+        for command, shown in COMMAND.findall(text) if info == "console" else ():
+            done = subprocess.run(
+                command, shell=True, cwd=folder, env=env, capture_output=True, encoding="utf-8"
+            )
+            status = int(command.partition("# exits ")[2] or 0)
+            prints_it = not shown or is_shown(lines(shown), lines(done.stdout))
+            if done.returncode != status or "Traceback" in done.stderr or not prints_it:
+                wrong.append(f"$ {command}\n{done.stdout}{done.stderr}exit {done.returncode}\n")
+    assert not wrong, "\n".join(wrong)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -20,6 +20,7 @@ env:
   NIGHTLY_OPTIONS: ${{ inputs.options || vars.NIGHTLY_OPTIONS }}
   NIGHTLY_TOOLCHAINS: ${{ inputs.toolchains || vars.NIGHTLY_TOOLCHAINS }}
   NIGHTLY_SHARDS: ${{ vars.NIGHTLY_SHARDS }}
+  NIGHTLY_HUNT: ${{ vars.NIGHTLY_HUNT }}
   # The opt-in jobs, such as "vitis-ai=large-disk tensorrt=gpu".
   NIGHTLY_OWN_JOBS: ${{ vars.NIGHTLY_OWN_JOBS }}
   OPMATRIX_BASE_IMAGE: ${{ vars.OPMATRIX_BASE_IMAGE || 'python:3.11-slim-bookworm' }}
@@ -87,6 +88,23 @@ jobs:
         with:
           path: opmatrix-out/images
           key: images-${{ matrix.name }}-${{ hashFiles('opmatrix-out/images/tags.txt') }}
+
+  hunt:
+    runs-on: ubuntu-latest
+    timeout-minutes: 300
+    steps:
+      - *checkout
+      - *python
+      - *install
+      - run: python ci/nightly.py hunt
+      - if: ${{ !cancelled() }}
+        run: cat opmatrix-out/nightly/hunt/summary.md >> "$GITHUB_STEP_SUMMARY"
+      - if: always()
+        uses: actions/upload-artifact@v7
+        with:
+          name: hunt
+          path: opmatrix-out/nightly/hunt
+          overwrite: true
 
   # The project's own tests that are too slow for each change. Leave this job out of a copy.
   slow-tests:

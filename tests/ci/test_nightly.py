@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -75,6 +76,15 @@ def test_all_steps_on_one_machine_and_then_with_a_shard_that_fails_to_start(nigh
     assert nightly("run", "shard-2", **broken).returncode == 2
     assert nightly("merge", **SMALL).returncode == 3
     assert "shard 2 of 2 is missing" in (out / "report/summary.md").read_text()
+
+
+def test_the_hunt_takes_the_days_seed(nightly, out):
+    days = {f"{datetime.now(UTC):%Y%m%d}"}
+    done = nightly("hunt", **SMALL, NIGHTLY_HUNT="--budget 1 --executor local")
+    assert done.returncode == 0, done.stdout + done.stderr
+    days.add(f"{datetime.now(UTC):%Y%m%d}")
+    assert str(json.loads((out / "hunt/hunt.json").read_text())["seed"]) in days
+    assert (out / "hunt/summary.md").is_file()
 
 
 def test_an_own_job_that_left_nothing_is_missed(nightly, out):
