@@ -107,6 +107,12 @@ def test_a_bad_option_is_the_users_and_no_fault(run, option):
     assert (done.returncode, "refuses these options" in done.stderr) == (2, True), done.stdout
 
 
+@pytest.mark.slow
+def test_an_old_vela_gives_the_cycles_of_a_model_in_several_parts(result_of):
+    result = result_of("squeeze_excite.hw129.opset11-vela-4.5.0-ethos-u55-128-int8")
+    assert (result["status"], bool(result["slowest_nodes"])) == ("fallback", True)
+
+
 FAULTS = [
     f"activation.op_Celu.opset13-{QNN}",
     f"avg_pool_stride1.opset13-{TPU}",

@@ -48,7 +48,8 @@ def build(job: Any, loaded: None) -> None:
 def table(pattern: str) -> List[Dict[str, str]]:
     for path in glob.glob(pattern):
         with open(path, newline="") as file:
-            return list(csv.DictReader(file))
+            # Before 5.0, each subgraph has a line of headings.
+            return [row for row in csv.DictReader(file) if list(row) != list(row.values())]
     return []
 
 

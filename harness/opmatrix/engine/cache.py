@@ -60,7 +60,7 @@ class Keys:
     def _parts(self, cell: Cell) -> tuple[str, str, str] | None:
         """Of the column, of what else a build depends on, and of what only its run does."""
         case, column = cell.case, cell.column
-        if self._options.no_cache or column.obstacle:
+        if self._options.no_cache or column.obstacle or case.time_limit:
             return None
         try:
             if column not in self._columns:

@@ -93,7 +93,8 @@ class Bench:
             facts["calibration"] = _calibration_source(sample)
         keeps = bool(self._options.artifacts) and not cell.case.is_candidate
         prepared = prepared_form(toolchain, sample)
-        order = Order(sample, references.output_names, column, self._limits, prepared, task, keeps)
+        limits = Limits(cell.case.time_limit or self._limits.timeout, self._limits.memory)
+        order = Order(sample, references.output_names, column, limits, prepared, task, keeps)
         if column.device:
             order = self._for_device(order, toolchain, lane)
         builds_anew = keeps or task == "inspect" or (column.device and not order.only_builds)

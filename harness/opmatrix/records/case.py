@@ -120,6 +120,8 @@ class Case:
     options: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     # It is a model that a search made on its way, whose artifact nobody wants.
     is_candidate: bool = False
+    # Seconds in place of the user's time limit. Its results are then never cached.
+    time_limit: float | None = None
 
     @classmethod
     def of(cls, name: str, sample: Sample, path: Path | None = None) -> "Case":

@@ -1,8 +1,10 @@
 """Tries graphs on one column, on all cores, and follows up each fault that is new."""
 
+import statistics
 import threading
+from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import onnx
 
@@ -23,6 +25,8 @@ _KEPT_HARNESS_ERRORS = 5
 _MOST_WITHOUT_VERDICT = 40
 # A fault that didn't repeat is followed up again, on up to this many graphs.
 _ATTEMPTS = 3
+# A hang would cost the whole time limit with each try, so only the confirming one gets that.
+_LEAST_SECONDS, _USUAL_TIMES_TO_WAIT, _TIMED_GRAPHS = 2, 10, 15
 
 
 @dataclass
@@ -42,6 +46,8 @@ class Hunt:
     _following: set[str] = field(default_factory=set)
     _without_verdict: int = 0
     _has_failed: bool = False
+    _seconds: deque[float] = field(default_factory=lambda: deque(maxlen=_TIMED_GRAPHS))
+    _short_limit: float | None = None
 
     def run(self) -> None:
         self.evaluator.in_parallel(lambda _: self._work(), range(self.evaluator.cores))
@@ -50,6 +56,7 @@ class Hunt:
         try:
             while candidate := self._next():
                 cell = self._cell("generated", candidate.sample)
+                cell = replace(cell, case=replace(cell.case, time_limit=self._short_limit))
                 evidence = self.evaluator.examine(cell)
                 is_news = is_hunted(evidence.result) and self._follow_up(cell, evidence.result)
                 with self._lock:
@@ -82,6 +89,10 @@ class Hunt:
             raise kind(f"{self.column.id}: {result.message}")
 
         works = result.status in (Status.PASS, Status.FALLBACK)
+        if works:
+            self._seconds.append(result.seconds)
+            limit = max(_USUAL_TIMES_TO_WAIT * statistics.median(self._seconds), _LEAST_SECONDS)
+            self._short_limit = min(limit, self.evaluator.options.timeout)
         memory.note_traits(candidate.traits, was_wasted=not (works or is_news))
         read_rules = getattr(self.evaluator.toolchains[result.toolchain].adapter, "rules", None)
         if read_rules and evidence.observation:

@@ -17,7 +17,6 @@ from opmatrix.searches.shared.trials import Trials
 
 # A refusal or a fallback is a limit, of which the catalogue already has thousands.
 HUNTED = (Status.CRASH, Status.ERROR, Status.MISMATCH, Status.TIMEOUT, Status.OOM)
-# Each try of a hang takes the whole time limit.
 _TIME_LIMITS_FOR_A_REDUCTION = 3
 _CONFIRMING_TRIES = 2
 _OPERATORS_IN_A_NAME = 4
