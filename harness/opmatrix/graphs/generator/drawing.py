@@ -13,6 +13,7 @@ from opmatrix.graphs.generator import (
     image_patterns,
     layout_steps,
     pointwise_steps,
+    rare_steps,
     sequence_patterns,
     summing_steps,
     window_steps,
@@ -28,6 +29,7 @@ FREE_STEPS = (
     *window_steps.STEPS,
     *layout_steps.STEPS,
     *summing_steps.STEPS,
+    *rare_steps.STEPS,
 )
 PATTERNS = (*image_patterns.PATTERNS, *sequence_patterns.PATTERNS)
 _MAKERS: dict[str, Maker] = {maker.__name__: maker for maker in (*FREE_STEPS, *PATTERNS)}

@@ -20,7 +20,7 @@ _ACTIVATIONS += ("Elu", "Selu", "Celu", "Gelu", "Erf", "Exp", "Sin", "Cos", "Ata
 
 
 def activation(s: Sketch) -> Value:
-    return s[s.pick(*_ACTIVATIONS)](s.take())
+    return s[s.pick(*_ACTIVATIONS)](s.take(any_type=True))
 
 
 def sloped_activation(s: Sketch) -> Value:
@@ -37,7 +37,7 @@ def of_positive(s: Sketch) -> Value:
 
 
 def rounding(s: Sketch) -> Value:
-    return s[s.pick("Floor", "Ceil", "Round", "Sign")](s.take(exact=True))
+    return s[s.pick("Floor", "Ceil", "Round", "Sign")](s.take(exact=True, any_type=True))
 
 
 def clip(s: Sketch) -> Value:
@@ -46,7 +46,7 @@ def clip(s: Sketch) -> Value:
 
 
 def prelu(s: Sketch) -> Value:
-    x = s.take(SOME_AXES)
+    x = s.take(SOME_AXES, any_type=True)
     return s.PRelu(x, s.operand(x, "channel", "batch-channel", "one", "last", "row"))
 
 
@@ -77,7 +77,7 @@ def power(s: Sketch) -> Value:
 
 
 def variadic(s: Sketch) -> Value:
-    x = s.take()
+    x = s.take(any_type=True)
     others = [s.other(x) for _ in range(s.bend(s.pick(1, 2), 0, 3))]
     return s[s.pick("Sum", "Mean", "Max", "Min")](x, *others)
 
@@ -104,7 +104,7 @@ def where(s: Sketch) -> Value:
 
 
 def cast(s: Sketch) -> Value:
-    to = np.dtype(s.pick("float32", "float32", "int32", "int64", "int8", "bool"))
+    to = np.dtype(s.pick("float32", "float32", "int32", "int64", "int8", "bool", "float64"))
     x = s.take(any_type=True, exact=to.kind != "f")
     return s.Cast(x, to=helper.np_dtype_to_tensor_dtype(to))
 

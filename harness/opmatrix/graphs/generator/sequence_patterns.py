@@ -1,11 +1,13 @@
-"""The patterns of transformers that compilers fuse, as exporters write them."""
+"""The patterns of transformers and of layouts that compilers fuse, as exporters write them."""
 
 import math
+
+import numpy as np
 
 from opmatrix.graphs.builder import Value
 from opmatrix.graphs.generator import layout_steps, pointwise_steps, summing_steps
 from opmatrix.graphs.generator.image_patterns import activated
-from opmatrix.graphs.generator.sketch import Sketch
+from opmatrix.graphs.generator.sketch import ANY_RANK, Sketch
 
 
 def _tokens(s: Sketch) -> Value:
@@ -139,7 +141,20 @@ def between_layouts(s: Sketch) -> Value:
     return s.Reshape(y, [-1, *x.shape[1:]] if y.shape == tuple(flat) else [1, -1])
 
 
+def folded_branch(s: Sketch) -> Value:
+    """A node of constants alone, which an importer works out with code of its own."""
+    dtype = s.pick("float32", "float32", "int64")
+    values = s.rng.permutation(np.arange(-1023, 1024, 2)) / 512
+    values = np.resize(values if dtype == "float32" else values * 2, s.shape(s.pick(*ANY_RANK)))
+    s.current = s.graph.const(values, dtype)
+    if s.bend(False, True):
+        s.current = s.Constant(value=values.astype(dtype))
+    y = s.pick(*pointwise_steps.STEPS, *summing_steps.STEPS, *layout_steps.STEPS)(s)
+    return s[s.pick("Add", "Mul")](s.feed(y.shape, y.dtype), y)
+
+
 PATTERNS = (
     *(feed_forward, spelled_norm, unit_length, group_norm, spelled_softmax, attention, attention),
     *(heads, rotary, embedding, between_layouts, between_layouts, between_layouts),
+    *(folded_branch, folded_branch),
 )

@@ -23,7 +23,7 @@ _CHANNELS = (1, 2, 3, 4, 4, 5, 6, 8, 8, 12, 16, 16, 17, 32, 48)
 _SIDES = (1, 2, 3, 4, 4, 5, 6, 6, 7, 8, 8, 9, 12, 16, 17)
 # Just past the limits that chips have.
 _LONG_SIDES = (129, 317, 1025, 4097, 8193, 16385, 65536)
-_OTHER_TYPES = ("int32", "int64", "int8", "uint8", "bool")
+_TYPES = (*["float32"] * 30, "int32", "int64", "int8", "uint8", "bool", "float16", "float64")
 _CONSTANT_FORMS = ("scalar", "one", "ones", "channel", "batch-channel", "last", "row", "whole")
 # These give some of their input's values unchanged, so no number format has rounded them.
 _EXACT = {"Transpose", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Slice", "Split", "Identity"}
@@ -130,16 +130,17 @@ class Sketch:
         any_type: bool = False,
         positive: bool = False,
         exact: bool = False,
+        types: Sequence[str] = _TYPES,
     ) -> Value:
         """The tensor that a step begins with: the last step's result made to fit, or an input."""
         rank = self.bend(self.pick(*ranks), *bent) if bent else self.pick(*ranks)
-        dtype = self.bend("float32", *_OTHER_TYPES) if any_type else "float32"
+        dtype = self.pick(*types) if any_type else "float32"
         if self.current is None:
             return self.feed(self.shape(rank), dtype, positive)
-        x = self.pick(*[self.current] * 8, self.pick(*self.tensors))
+        x = self.pick(*[self.current] * 8, self.pick(*self.tensors or [self.current]))
         if exact and x.dtype.kind == "f" and x.name not in self._exact:
             raise Unfit
-        if x.dtype.name != "float32" and not any_type:
+        if x.dtype != "float32" and not any_type:
             x = self.Cast(x, to=onnx.TensorProto.FLOAT)
         if len(x.shape) not in (*ranks, *bent):
             x = self.Reshape(x, list(self.regrouped(x.shape, rank)))

@@ -28,12 +28,12 @@ def ranking(s: Sketch) -> Value:
 
 
 def softmax(s: Sketch) -> Value:
-    x = s.take(SOME_AXES)
+    x = s.take(SOME_AXES, any_type=True)
     return s[s.pick("Softmax", "Softmax", "LogSoftmax")](x, axis=s.pick(-1, s.axis(x)))
 
 
 def running_sum(s: Sketch) -> Value:
-    x = s.take(SOME_AXES)
+    x = s.take(SOME_AXES, any_type=True)
     return s.CumSum(x, s.axis(x), exclusive=s.bend(0, 1), reverse=s.bend(0, 1))
 
 

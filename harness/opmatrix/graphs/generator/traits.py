@@ -2,7 +2,7 @@
 
 import onnx
 
-from opmatrix.graphs.nodes import attributes, fed_inputs, tensor_types
+from opmatrix.graphs.nodes import attributes, fed_inputs, opset_of, tensor_types
 
 _LONG_SIDE = 128
 _FLOAT = onnx.TensorProto.FLOAT
@@ -17,6 +17,7 @@ def traits_of(model: onnx.ModelProto) -> set[str]:
 
 def node_traits(model: onnx.ModelProto) -> set[str]:
     graph, types = model.graph, tensor_types(model)
+    opset = opset_of(model) or 0
     constants = {tensor.name for tensor in graph.initializer}
     producers = {name: node.op_type for node in graph.node for name in node.output}
     traits: set[str] = set()
@@ -27,6 +28,7 @@ def node_traits(model: onnx.ModelProto) -> set[str]:
         sources = "".join("c" if name in constants else "x" if name else "-" for name in node.input)
         given = attributes(node)
         forms = ["", f"rank {ranks[:1]}", f"from {sources}", f"from {sources} of ranks {ranks}"]
+        forms += [f"since {onnx.defs.get_schema(node.op_type, opset).since_version}"]
         forms += [f"with {','.join(sorted(given))}"]
         forms += [f"{name}={kind}" for name, value in given.items() if (kind := _kind(value))]
         forms += ["long" for shape in shapes if max(filter(None, shape), default=0) > _LONG_SIDE]

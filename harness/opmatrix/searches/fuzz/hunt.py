@@ -91,7 +91,8 @@ class Hunt:
         works = result.status in (Status.PASS, Status.FALLBACK)
         if works:
             self._seconds.append(result.seconds)
-            limit = max(_USUAL_TIMES_TO_WAIT * statistics.median(self._seconds), _LEAST_SECONDS)
+            memory.usual_seconds = statistics.median(self._seconds)
+            limit = max(_USUAL_TIMES_TO_WAIT * memory.usual_seconds, _LEAST_SECONDS)
             self._short_limit = min(limit, self.evaluator.options.timeout)
         memory.note_traits(candidate.traits, was_wasted=not (works or is_news))
         read_rules = getattr(self.evaluator.toolchains[result.toolchain].adapter, "rules", None)

@@ -14,6 +14,7 @@ FORMAT = 1
 _KEPT_RECIPES = 2000
 # A trigger is still tried this often, since it may have another fault behind it.
 _LEAST_CHANCE = 0.03
+_TRAITS_OF_A_SMALL_GRAPH = 30
 
 # known: a baseline lists it. unconfirmed: it didn't repeat, or the model may be to blame.
 Standing = Literal["new", "known", "unconfirmed"]
@@ -37,6 +38,8 @@ class Kept(msgspec.Struct, array_like=True):
 
 class ColumnMemory(msgspec.Struct):
     seconds: float = 0
+    # What a graph that works has lately taken, as a median.
+    usual_seconds: float = 0
     # By seed and shard, how many recipes were drawn.
     drawn: dict[str, int] = {}
     # By status, the graphs that were tried.
@@ -67,6 +70,11 @@ class ColumnMemory(msgspec.Struct):
         """Low for a graph with a trait that has mostly led to faults which were known."""
         waste = max(self.wasted.get(each, 0) / (self.tried.get(each, 0) + 2) for each in traits)
         return min(max((2 * (1 - waste)) ** 2, _LEAST_CHANCE), 1)
+
+    def novelty(self, traits: Collection[str]) -> float:
+        """High for a small graph with traits that few graphs have had."""
+        rarity = sum((self.tried.get(each, 0) + 1) ** -2.0 for each in traits)
+        return rarity / (len(traits) + _TRAITS_OF_A_SMALL_GRAPH)
 
     def note_traits(self, traits: Collection[str], was_wasted: bool) -> None:
         for table in (self.tried, self.wasted) if was_wasted else (self.tried,):

@@ -16,6 +16,8 @@ from opmatrix.records.case import Sample
 from opmatrix.searches.fuzz.memory import ColumnMemory
 
 _SHARE_OF_VARIATIONS = 0.5
+# Drawing takes milliseconds, so the slower the toolchain, the more graphs compete for each try.
+_SECONDS_FOR_A_RIVAL, _MOST_RIVALS = 0.04, 20
 
 
 @dataclass(frozen=True)
@@ -34,14 +36,19 @@ def generated(generator: Generator, run: Runner, stream: str) -> Supply:
 
     def supply(memory: ColumnMemory) -> Candidate | None:
         number = memory.drawn[stream] = memory.drawn.get(stream, 0) + 1
-        chance = random.Random(f"{stream} {number}")
-        with suppress(Unfit):
-            drawn = _draw(generator, memory, chance)
-            traits = frozenset(traits_of(onnx.load_from_string(drawn.sample.model)))
-            bounds = WITHIN_FP16 if drawn.recipe.piece else TAME
-            is_wanted = chance.random() < memory.chance_to_try(traits)
-            if is_wanted and is_sound(drawn.sample, run, bounds):
-                return Candidate(drawn.sample, traits, drawn.recipe)
+        chance, rivals = random.Random(f"{stream} {number}"), []
+        seconds = memory.usual_seconds
+        for _ in range(min(max(round(seconds / _SECONDS_FOR_A_RIVAL), 2), _MOST_RIVALS)):
+            with suppress(Unfit):
+                drawn = _draw(generator, memory, chance)
+                traits = frozenset(traits_of(onnx.load_from_string(drawn.sample.model)))
+                if chance.random() < memory.chance_to_try(traits):
+                    rivals.append(Candidate(drawn.sample, traits, drawn.recipe))
+        for best in sorted(rivals, key=lambda each: -memory.novelty(each.traits)):
+            if is_sound(
+                best.sample, run, WITHIN_FP16 if best.recipe and best.recipe.piece else TAME
+            ):
+                return best
         return None
 
     return supply
