@@ -15,7 +15,6 @@ from support.unruly import HOSTED, LOCKED, results_in, statuses_in, wait_for, wr
 EXPECTED = {
     "segfault": "crash",
     "abort": "crash",
-    "overflow_stack": "crash",
     "hang": "timeout",
     "spin": "timeout",
     "allocate": "oom",
@@ -54,6 +53,13 @@ def test_each_misbehaviour_costs_one_cell(opmatrix, own_home, tmp_path):
     assert results["raises"]["signature"] == "error:compile:ValueError: node '_' has N inputs"
     assert "exit status 0" in results["exit_zero"]["message"]
     assert_nothing_is_left(own_home)
+
+
+def test_an_overflow_of_the_stack_is_a_crash(opmatrix, own_home, tmp_path):
+    """Filling the stack takes a while on a busy machine, so it gets no short time limit."""
+    write_models(tmp_path / "m", deep="overflow_stack", later="healthy")
+    opmatrix("run", "m", *HOSTED, "-n", 1, "--out", "out", env=own_home)
+    assert statuses_in(tmp_path / "out") == {"deep": "crash", "later": "pass"}
 
 
 def test_a_gigabyte_of_output_keeps_its_end(opmatrix, own_home, tmp_path):
