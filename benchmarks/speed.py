@@ -80,7 +80,7 @@ def save_real_model(name, folder):
 
 
 def bare_calls(choice):
-    """The commands that a model goes through, of which a converter's is first, and their variables."""
+    """The commands that a model goes through, a converter's first, and their variables."""
     with Evaluator(Options(toolchains=(choice,)), print) as evaluator:
         (column,) = evaluator.columns()
         toolchain = evaluator.toolchains[column.toolchain]
@@ -169,7 +169,7 @@ def spent():
 
 
 def profile(choice, paths, run_bare):
-    """Where a cell's CPU time goes once the workers are warm. The bare calls include their start."""
+    """Where a cell's CPU time goes in warm workers. The bare calls include their start."""
 
     def show(run):
         before = spent()
