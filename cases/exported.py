@@ -21,7 +21,8 @@ def written_out(g: Graph, op: str, *inputs: Any, **given: Any) -> Value:
         for name, each in onnx.defs.get_schema(op, g.opset).attributes.items()
         if each.default_value.type in NUMBERS
     }
-    return g[op](*inputs, **defaults | given)
+    output: Value = g[op](*inputs, **defaults | given)
+    return output
 
 
 def window(kernel: int, stride: int, pad: int) -> dict[str, list[int]]:
