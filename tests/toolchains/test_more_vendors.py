@@ -47,6 +47,7 @@ VELA = "vela-5.2.0-ethos-u55-128-int8"
         ("recurrent_bias.op_GRU.bias1", NNCASE, "unsupported", "Not Supported Onnx op: GRU"),
         ("pool_dilation.op_MaxPool.dilation2", VELA, "unavailable", "converter failed (onnx2tf)"),
         ("activation.op_LeakyRelu", VELA, "unavailable", "left LEAKY_RELU in float"),
+        ("arg_max_classes.classes257", VELA, "unavailable", "left ARGMAX in float"),
         ("global_avg_pool.hw128", VELA, "unavailable", "already wrong on the CPU"),
     ],
 )

@@ -13,6 +13,7 @@ _ASSERTION = re.compile(r"Assertion [`'].*' failed|what\(\): +.*")
 # A warning names the operator's output, and the indented lines after it give the reasons.
 _WARNING = re.compile(r"^Warning.*?'(.+?)'.*\n((?:[ \t]+\S.*\n|Reason: .*\n)*)", re.MULTILINE)
 _FLOAT = re.compile(r"float32|must have quantization parameters", re.IGNORECASE)
+_INVALID = re.compile(r"Error: (\w+) '.*' Does not have valid TFLite Semantics")
 _IN_FLOAT = "the quantiser left it in float, which says nothing of Vela"
 # What the converter puts around a node.
 _GLUE = ("TRANSPOSE", "QUANTIZE", "DEQUANTIZE")
@@ -23,6 +24,8 @@ def read(seen: Observation, model: onnx.ModelProto) -> Reading:
         return Reading(abort_cause="".join(_ASSERTION.findall(seen.log[-4000:])[-1:]))
     if seen.ending != "finished":
         said = next(iter(_ERROR.findall(seen.log)), "").strip()
+        if (invalid := _INVALID.search(seen.message)) and _FLOAT.search(seen.message):
+            raise _left_in_float({invalid[1]})
         if seen.ending == "raised":
             said = f"{seen.exception}: {' '.join(seen.message.split())[:300]} (in {seen.raised_in})"
         return Reading(refusal=said, unsupported=bool(_UNSUPPORTED.search(said)))
@@ -47,11 +50,14 @@ def _refuse_if_only_floats(placed: list[CpuNode]) -> None:
     """An operator that the quantiser left in float never had a chance on the NPU."""
     own = [each for each in placed if not each.operator.endswith("QUANTIZE")]
     if own and all(each.reason == _IN_FLOAT for each in own):
-        operators = ", ".join(sorted({each.operator for each in own}))
-        raise Unavailable(
-            "the converter failed (ai-edge-quantizer), which says nothing of the vendor: "
-            f"it left {operators} in float"
-        )
+        raise _left_in_float({each.operator for each in own})
+
+
+def _left_in_float(operators: set[str]) -> Unavailable:
+    return Unavailable(
+        "the converter failed (ai-edge-quantizer), which says nothing of the vendor: "
+        f"it left {', '.join(sorted(operators))} in float"
+    )
 
 
 def _plain(lines: str) -> str:
