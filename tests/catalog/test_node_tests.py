@@ -13,6 +13,8 @@ from opmatrix.catalog.node_tests import node_cases
 from opmatrix.graphs.nodes import fed_inputs, type_of
 from opmatrix.records.errors import BadInput, HarnessError, Unavailable
 
+# One worker makes the module's fixture, which takes most of a minute.
+pytestmark = pytest.mark.xdist_group("node-tests")
 COUNT_CASES = "from opmatrix.catalog.node_tests import node_cases; print(len(node_cases()))"
 
 

@@ -151,6 +151,7 @@ def test_the_matrix_fits_the_terminal_and_shows_names_as_text(width):
     assert "[red][2Jname:smile:" in text.getvalue()
 
 
+@pytest.mark.slow
 def test_a_users_wheel_and_interpreter_become_versions(opmatrix, own_home, tmp_path):
     (own_home["OPMATRIX_HOME"] / "environments").unlink()
     python = ensure_environment(find_toolchains(Options())["onnxruntime"], "1.23.2", print)

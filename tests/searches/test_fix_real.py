@@ -40,7 +40,12 @@ def crashes_of_an_older_one(g):
     ("toolchain", "build", "operators"),
     [
         ("tensorrt-rtx@1.7.1.116", pools, ["AveragePool", "AveragePool"]),
-        ("rknn@2.5.0", crashes_of_the_latest, ["ConvTranspose", "MaxPool", "Resize"]),
+        pytest.param(
+            "rknn@2.5.0",
+            crashes_of_the_latest,
+            ["ConvTranspose", "MaxPool", "Resize"],
+            marks=pytest.mark.slow,
+        ),
         ("rknn@2.3.0", crashes_of_an_older_one, ["GRU", "Pow"]),
     ],
 )

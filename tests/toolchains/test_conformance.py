@@ -20,16 +20,12 @@ TOOLCHAINS = find_toolchains(Options())
 
 
 def conformance_runs():
-    """Of a large toolchain, each change tries only the newest version, and not in Docker."""
+    """Installs and images take minutes, so the largest are left to the nightly workflow."""
     for name, toolchain in TOOLCHAINS.items():
-        slow = [pytest.mark.slow] * toolchain.manifest.on_request
-        yield pytest.param(name, "local", marks=slow)
-        in_docker = [pytest.mark.xdist_group("docker"), *slow]
+        yield pytest.param(name, "local", marks=[pytest.mark.slow] * toolchain.manifest.on_request)
+        is_slow = bool(toolchain.locked_versions) and name not in ("rknn", "onnxruntime")
+        in_docker = [pytest.mark.xdist_group("docker"), *[pytest.mark.slow] * is_slow]
         yield pytest.param(f"{name}@latest", "docker", marks=in_docker)
-        if slow:
-            yield pytest.param(
-                f"{name}@latest", "local", marks=pytest.mark.xdist_group("more-vendors")
-            )
 
 
 @pytest.mark.parametrize(("choice", "executor"), list(conformance_runs()))

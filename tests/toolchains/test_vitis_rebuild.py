@@ -17,6 +17,8 @@ from opmatrix.catalog.toolchains import find_toolchains
 from support.tensorflow_env import tensorflow_python
 from support.vendors import FAKES, sample_of
 
+# One worker makes the module's fixture, which takes most of a minute.
+pytestmark = pytest.mark.xdist_group("vitis-rebuild")
 VITIS = find_toolchains(Options())["vitis-ai"]
 
 
