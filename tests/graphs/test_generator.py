@@ -50,6 +50,13 @@ def test_every_step_makes_sound_graphs(name, run):
     assert any(is_sound(each.sample, run) for each in drawn(make, 20))
 
 
+def test_a_constant_that_its_type_cannot_hold_makes_a_recipe_unfit():
+    clip_of_uint8_at_minus_one = RecipeStep("clip", 88)
+    with pytest.raises(Unfit) as raised:
+        Generator(None).build(GraphRecipe(13, (clip_of_uint8_at_minus_one,)))
+    assert isinstance(raised.value.__context__, OverflowError)
+
+
 def test_a_seed_and_a_stored_recipe_give_the_same_graph_again():
     first, again = (list(drawn(Generator(None).fresh, 40)) for _ in range(2))
     assert [each.sample.model for each in first] == [each.sample.model for each in again]

@@ -144,7 +144,7 @@ class Generator:
                     sketch.current = _MAKERS[step.name](sketch)
                 else:
                     raise Unfit
-            except (*REJECTIONS, onnx.defs.SchemaError, ValueError):
+            except (*REJECTIONS, onnx.defs.SchemaError, ValueError, OverflowError):
                 raise Unfit from None
             choices.append(sketch.choices)
         return sketch, choices
