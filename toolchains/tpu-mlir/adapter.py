@@ -6,12 +6,16 @@ import onnx
 
 from opmatrix import CpuNode, Observation, Reading, node_finder, node_label
 
-_UNSUPPORTED = re.compile(r"unsupport|not? support|only support|not implement|to be impl", re.I)
+_UNSUPPORTED = re.compile(
+    "unsupport|not? support|only support|not implement|unimplemented|to be impl|cannot handle"
+    "|does not test the case|attribute '\\w+' failed to satisfy",
+    re.IGNORECASE,
+)
 _ABORTS = [
     re.compile(pattern, re.MULTILINE)
     for pattern in (
         r"(?P<why>.*)\nUNREACHABLE executed at \S*?(?P<file>\w+\.\w+):\d+",
-        r"(?P<file>\w+\.\w+):\d+: .*Assertion `(?P<why>.*)' failed",
+        r"(?P<file>\w+\.\w+):\d+: .*Assertion [`\"](?P<why>.*)['\"] failed",
         r"^ASSERT executed at \S*?(?P<file>\w+\.\w+):\d+!?\n(?P<why>.*)",
         r"ASSERT.*?(?P<file>\w+\.(?:c|cpp|h))\b[:\s\d]*(?P<why>.*)",
         r"^LLVM ERROR: (?P<why>.*)(?P<file>)",
