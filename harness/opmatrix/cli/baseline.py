@@ -35,5 +35,5 @@ def main(args: argparse.Namespace) -> int:
     for gap in run.gaps:
         tell(f"The run is not whole: {gap}.")
     if lacking := sum(not result.status.is_verdict for result in run.results):
-        tell(f"{lacking:,} cells gave no verdict, and no fault of theirs was added or removed.")
+        tell(f"Cells with no verdict: {lacking:,}. No fault of theirs was added or removed.")
     return Exit.OK if files else Exit.NO_VERDICT
