@@ -50,11 +50,17 @@ def test_every_step_makes_sound_graphs(name, run):
     assert any(is_sound(each.sample, run) for each in drawn(make, 20))
 
 
-def test_a_constant_that_its_type_cannot_hold_makes_a_recipe_unfit():
-    clip_of_uint8_at_minus_one = RecipeStep("clip", 88)
+@pytest.mark.parametrize(
+    ("step", "why"),
+    [
+        pytest.param(RecipeStep("clip", 88), OverflowError, id="a uint8 of -1"),
+        pytest.param(RecipeStep("constant_chain", 0, {1: 0}), IndexError, id="no channels"),
+    ],
+)
+def test_a_step_that_does_not_fit_its_value_makes_a_recipe_unfit(step, why):
     with pytest.raises(Unfit) as raised:
-        Generator(None).build(GraphRecipe(13, (clip_of_uint8_at_minus_one,)))
-    assert isinstance(raised.value.__context__, OverflowError)
+        Generator(None).build(GraphRecipe(13, (step,)))
+    assert isinstance(raised.value.__context__, why)
 
 
 def test_a_seed_and_a_stored_recipe_give_the_same_graph_again():

@@ -26,9 +26,6 @@ def read(seen: Observation, model: onnx.ModelProto) -> Reading:
         said = next(iter(_ERROR.findall(seen.log)), "").strip()
         if (invalid := _INVALID.search(seen.message)) and _FLOAT.search(seen.message):
             raise _left_in_float({invalid[1]})
-        # LiteRT works the shapes out again, so such a model is still right on the CPU.
-        if invalid and "number of elements must match" in seen.message:
-            raise _converter_failed("onnx2tf", f"it declared wrong shapes for a {invalid[1]}")
         if seen.ending == "raised":
             said = f"{seen.exception}: {' '.join(seen.message.split())[:300]} (in {seen.raised_in})"
         return Reading(refusal=said, unsupported=bool(_UNSUPPORTED.search(said)))
@@ -57,13 +54,10 @@ def _refuse_if_only_floats(placed: list[CpuNode]) -> None:
 
 
 def _left_in_float(operators: set[str]) -> Unavailable:
-    return _converter_failed(
-        "ai-edge-quantizer", f"it left {', '.join(sorted(operators))} in float"
+    return Unavailable(
+        "the converter failed (ai-edge-quantizer), which says nothing of the vendor: "
+        f"it left {', '.join(sorted(operators))} in float"
     )
-
-
-def _converter_failed(tool: str, how: str) -> Unavailable:
-    return Unavailable(f"the converter failed ({tool}), which says nothing of the vendor: {how}")
 
 
 def _plain(lines: str) -> str:

@@ -144,7 +144,8 @@ class Generator:
                     sketch.current = _MAKERS[step.name](sketch)
                 else:
                     raise Unfit
-            except (*REJECTIONS, onnx.defs.SchemaError, ValueError, OverflowError):
+            # A bend may leave a value too few axes for the step, or a constant too large a value.
+            except (*REJECTIONS, onnx.defs.SchemaError, ValueError, IndexError, OverflowError):
                 raise Unfit from None
             choices.append(sketch.choices)
         return sketch, choices
