@@ -24,6 +24,7 @@ from opmatrix.searches.shared.locate import Culprit
 # A wider place is no pattern, and is given by its ends.
 _LONGEST_PATTERN = 8
 _LONGEST_SETTING = 40
+_CPU_NODES_SHOWN = 20
 _KNOWN_SHOWN = 3
 
 
@@ -172,7 +173,9 @@ def _finding(finding: ModelFault) -> Iterator[str]:
     if fault.status is not Status.FALLBACK:
         yield from (line for hidden in by_fault.values() for line in _hidden(hidden))
         if fault.cpu_nodes and not fault.simulated:
-            yield f"  On the CPU: {one_line(', '.join(fault.cpu_nodes))}"
+            more = len(fault.cpu_nodes) - _CPU_NODES_SHOWN
+            nodes = one_line(", ".join(fault.cpu_nodes[:_CPU_NODES_SHOWN]))
+            yield f"  On the CPU: {nodes}" + f" and {more} more, which --json lists" * (more > 0)
     if finding.is_cut_short:
         yield "  There may be more places: the search ran out of time. --budget gives it more."
     if finding.known:
