@@ -9,6 +9,7 @@ import zipfile
 
 import pytest
 
+from support import zoo
 from support.needs import require
 
 # One worker installs all four, while the other goes on.
@@ -50,7 +51,8 @@ VELA = "vela-5.2.0-ethos-u55-128-int8"
         ("pool_dilation.op_MaxPool.dilation2", VELA, "unavailable", "converter failed (onnx2tf)"),
         ("activation.op_LeakyRelu", VELA, "unavailable", "left LEAKY_RELU in float"),
         ("arg_max_classes.classes257", VELA, "unavailable", "left ARGMAX in float"),
-        ("recurrent_stack.op_LSTM.direction_bidirectional", VELA, "unavailable", "wrong shapes"),
+        ("recurrent_stack.op_LSTM.direction_bidirectional", VELA, "fallback", "LSTM"),
+        ("max_pool_negative.kernel3.stride2", VELA, "pass", "right on the CPU"),
         ("global_avg_pool.hw128", VELA, "unavailable", "already wrong on the CPU"),
     ],
 )
@@ -96,6 +98,16 @@ def test_check_leads_with_a_row_for_each_chip(run):
         ["nncase 2.11.0, k230, int8", "fallback", "emulated", "1"],
         ["vela 5.2.0, ethos-u55-128, int8", "unavailable", "-", "-"],
     ]
+
+
+@pytest.mark.parametrize("vendor", ["qnn", "vela"])
+def test_the_converter_leaves_no_node_of_yolo_on_the_cpu(run, vendor):
+    """Its file has metadata and arithmetic on sizes, and onnx2tf declares its fixed sizes open."""
+    model = (zoo.model("yolov8n"), "--shape", "images=1x3x96x96", "--precision", "int8")
+    done = run("check", *model, "-t", f"{vendor}@latest", "--no-locate", "--json")
+    (result,) = json.loads(done.stdout)["results"]
+    assert result["status"] in ("pass", "mismatch"), result["message"]
+    assert not result.get("cpu_nodes")
 
 
 def test_an_option_reaches_the_vendor(result_of):

@@ -36,14 +36,29 @@ def convert(job: Any) -> str:
     model, path = onnx.load(job.model), job.model
     opset = max((each.version for each in model.opset_import if not each.domain), default=13)
     needs_upgrade = job.precision == "int8" and opset < 13  # For a scale by channel.
-    if needs_upgrade or not all(node.name for node in model.graph.node):
+    if needs_upgrade or model.metadata_props or not all(node.name for node in model.graph.node):
+        del model.metadata_props[:]  # The quantiser fails on any, and Ultralytics writes some.
         for node in model.graph.node:
             node.name = node.name or f"{node.op_type}:{next(filter(None, node.output), '')}"
         path = "named.onnx"
         onnx.save(
             onnx.version_converter.convert_version(model, 13) if needs_upgrade else model, path
         )
-    return quantized(job, path) if job.precision == "int8" else str(path)
+    if job.precision != "int8":
+        return str(path)
+    reads_shapes = any(node.op_type == "Shape" for node in model.graph.node)
+    return quantized(job, folded(path) if reads_shapes else path)
+
+
+def folded(path: str) -> str:
+    """Arithmetic on sizes can't be folded once it is quantized, and would stay on the CPU."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = "folded.onnx"
+    onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    return "folded.onnx"
 
 
 def quantized(job: Any, path: str) -> str:

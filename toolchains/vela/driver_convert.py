@@ -37,7 +37,8 @@ def convert(job: Any) -> str:
     job.note(converter="onnxsim")  # onnx2tf would start it as a program, three times.
     model = onnx.load(job.model)
     del model.graph.value_info[:]  # Open sizes left from before the inputs were fixed would stay.
-    onnx.save(onnxsim.simplify(model)[0], "model.onnx")
+    model = onnxsim.simplify(model)[0]
+    onnx.save(model, "model.onnx")
     job.note(converter="onnx2tf")
     onnx2tf.convert(
         "model.onnx", output_folder_path=FOLDER, not_use_onnxsim=True, verbosity="error"
@@ -48,6 +49,8 @@ def convert(job: Any) -> str:
     if not is_right:
         unmoved.update(job.inputs)
         is_right = learn_layouts(job, runner(**as_fed(runner, job.inputs)))
+    if has_only_fixed_shapes(model.graph):
+        in_floats = with_real_shapes(in_floats, job.inputs)
     job.note(converter="ai-edge-quantizer")
     tool = quantizer.Quantizer(in_floats)
     tool.load_quantization_recipe(recipe.static_wi8_ai8())
@@ -58,6 +61,34 @@ def convert(job: Any) -> str:
     tool.quantize(tool.calibrate({"serving_default": samples})).export_model("model.tflite")
     job.note(converter="ai-edge-quantizer" if is_right else "onnx2tf")
     return "model.tflite"
+
+
+def has_only_fixed_shapes(graph: Any) -> bool:
+    types = [value.type.tensor_type for value in (*graph.value_info, *graph.output)]
+    return all(each.HasField("shape") for each in types) and all(
+        size.dim_value for each in types for size in each.shape.dim
+    )
+
+
+def with_real_shapes(path: str, inputs: Mapping[str, Any]) -> str:
+    """onnx2tf declares some fixed sizes as open, or wrongly. LiteRT works them out again, but Vela
+    would leave all that follows such a tensor on the CPU."""
+    from ai_edge_litert.schema_py_generated import BuiltinOperator
+    from ai_edge_litert.tools import flatbuffer_utils
+
+    interpreter = plain_interpreter(path)
+    runner = interpreter.get_signature_runner()
+    runner(**as_fed(runner, inputs))
+    model = flatbuffer_utils.read_model(path)
+    real = {each["index"]: each["shape"] for each in interpreter.get_tensor_details()}
+    graph = model.subgraphs[0]
+    for index, tensor in enumerate(graph.tensors):
+        tensor.shape, tensor.shapeSignature = real.get(index, tensor.shape), None
+    for operator in graph.operators:  # A padded MaxPool has one, as in ResNet.
+        if model.operatorCodes[operator.opcodeIndex].builtinCode == BuiltinOperator.PADV2:
+            graph.tensors[operator.inputs[2]].shape = []  # The quantiser fails on the shape [1].
+    flatbuffer_utils.write_model(model, "fixed_float32.tflite")
+    return "fixed_float32.tflite"
 
 
 def learn_layouts(job: Any, outputs: Mapping[str, Any]) -> bool:
@@ -95,11 +126,15 @@ def called(name: str, names: Mapping[str, Any]) -> str:
 
 
 def open_model(path: str) -> Any:
+    return plain_interpreter(path).get_signature_runner()
+
+
+def plain_interpreter(path: str) -> Any:
     from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
     # The plain kernels, which are those that a microcontroller's follow.
     plain = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
-    return Interpreter(path, experimental_op_resolver_type=plain).get_signature_runner()
+    return Interpreter(path, experimental_op_resolver_type=plain)
 
 
 def as_fed(runner: Any, inputs: Mapping[str, Any]) -> Dict[str, Any]:
