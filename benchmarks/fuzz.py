@@ -8,6 +8,7 @@ beforehand by `nnsmith_graphs.py`, so only ours pay for being generated.
 
 import argparse
 import contextlib
+import shutil
 import time
 from collections import Counter
 from functools import partial
@@ -15,6 +16,7 @@ from pathlib import Path
 
 import psutil
 
+from opmatrix.catalog.cases import find_cases
 from opmatrix.catalog.home import builtin_folder
 from opmatrix.catalog.model_settings import file_case
 from opmatrix.catalog.options import ModelSettings, Options
@@ -59,6 +61,16 @@ def from_files(folder, run):
     return supply
 
 
+def baseline_before_the_hunts(folder):
+    """A fault that our own hunts added would cost us no reducing, and so favour our graphs."""
+    cases = builtin_folder("cases")
+    hunted = {case.family for case in find_cases(sorted(cases.glob("hunted_*.py")))}
+    for path in shutil.copytree(cases / "baseline", folder, dirs_exist_ok=True).rglob("*.txt"):
+        lines = path.read_text().splitlines(keepends=True)
+        path.write_text("".join(each for each in lines if each.partition(".")[0] not in hunted))
+    return folder
+
+
 def main():
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("out", type=Path)
@@ -79,7 +91,7 @@ def main():
             evaluator,
             column,
             memory,
-            KnownFaults([builtin_folder("cases") / "baseline"], column),
+            KnownFaults([baseline_before_the_hunts(args.out / "baseline")], column),
             from_files(args.nnsmith, run)
             if args.nnsmith
             else generated(generator, run, f"{args.seed} 1/1"),

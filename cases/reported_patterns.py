@@ -25,7 +25,8 @@ def mean_then_layer_norm(g: Graph, keep: int) -> Value:
     """ConvNeXt's head: a mean over the image, which drops its axes or not, and a layer norm."""
     mean = g.ReduceMean(stem(g), axes=[2, 3], keepdims=keep)
     flat = g.Reshape(mean, [1, 8]) if keep else mean
-    return g.LayerNormalization(flat, g.rng.uniform(0.5, 1.5, 8), g.weight(8), epsilon=1e-5)
+    gain, shift = g.rng.uniform(0.5, 1.5, 8), g.weight(8)
+    return g.LayerNormalization(flat, gain, shift, axis=-1, epsilon=1e-5)
 
 
 @family(query=["constant", "input"], seen_on="rknn@2.5.0/rk3588", report=CONSTANT_QUERY)
