@@ -2,6 +2,7 @@
 
 usage: nnsmith_graphs.py FOLDER SEED COUNT
 Run it with a Python that has nnsmith 0.1.0, z3-solver 4.13, torch 2.4 and onnx 1.16.
+Ten minutes of a hunt take more than 2,000 graphs.
 """
 
 import contextlib

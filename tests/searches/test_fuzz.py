@@ -10,6 +10,8 @@ import zipfile
 import onnx
 import pytest
 
+from opmatrix.catalog.options import Options
+from opmatrix.engine.evaluator import Evaluator
 from opmatrix.graphs.builder import Graph, finish
 from opmatrix.graphs.files import save_sample
 from opmatrix.graphs.generator.recipe import GraphRecipe
@@ -200,3 +202,14 @@ def test_bad_input_is_named(opmatrix, tmp_path, flags, status, words):
     done = opmatrix("fuzz", *ON_FAKE, "--budget", "0", *flags)
     assert (done.returncode, "Traceback" in done.stderr) == (status, False), done.stderr
     assert words in done.stderr
+
+
+def test_outputs_that_rknn_leaves_out_are_one_fault_whatever_made_them():
+    def with_a_constant_output(operator):
+        g = Graph(13)
+        outputs = [g.Relu(g.input(2, 5)), g[operator](g.weight(3, 4))]
+        return Candidate(finish(g, outputs), frozenset([operator]))
+
+    with Evaluator(Options(toolchains=("rknn@2.5.0",))) as evaluator:
+        memory, kept = hunt(evaluator, map(with_a_constant_output, ["Neg", "Abs", "Tanh"]))
+    assert (list(memory.faults), len(kept)) == (["mismatch:compare:count"], 1)

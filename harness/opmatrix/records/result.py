@@ -15,6 +15,7 @@ SCHEMA = 1
 ADDED_AT = " added at "
 # The signature of every mismatch whose cause is the precision.
 PRECISION_LOSS = "mismatch:compare:precision"
+MISSING_OUTPUT = "mismatch:compare:count"
 # That of a model which takes its device down.
 DEVICE_DOWN = "crash:run:the device went down"
 

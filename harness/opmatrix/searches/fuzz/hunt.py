@@ -18,7 +18,14 @@ from opmatrix.records.result import Result, Status
 from opmatrix.searches.fuzz.known import KnownFaults
 from opmatrix.searches.fuzz.memory import ColumnMemory, Fault
 from opmatrix.searches.fuzz.supply import Candidate, Supply
-from opmatrix.searches.fuzz.triage import confirmed, fault_key, found_name, is_hunted, reduced
+from opmatrix.searches.fuzz.triage import (
+    confirmed,
+    fault_key,
+    found_name,
+    is_hunted,
+    is_told_by_signature,
+    reduced,
+)
 
 _KEPT_HARNESS_ERRORS = 5
 # So many graphs in a row with no verdict are the machine's doing, and not the graphs'.
@@ -113,9 +120,9 @@ class Hunt:
 
     def _follow_up(self, cell: Cell, first: Result) -> bool:
         """Whether it is a new fault."""
-        if first.status is Status.MISMATCH:
+        if first.status is Status.MISMATCH and not is_told_by_signature(first):
             return self._follow_up_mismatch(cell, first)
-        if first.group == first.signature and self.known.lists(first):
+        if is_told_by_signature(first) and self.known.lists(first):
             return self._settle(fault_key(first), Fault("known"))
         if not self._claim(fault_key(first)):
             return False

@@ -13,6 +13,7 @@ from opmatrix.history.baselines import KnownFault, known_faults
 from opmatrix.records.case import Case, slug
 from opmatrix.records.column import Column
 from opmatrix.records.result import Result
+from opmatrix.searches.fuzz.triage import is_told_by_signature
 
 
 class KnownFaults:
@@ -29,7 +30,7 @@ class KnownFaults:
     def lists(self, result: Result) -> bool:
         """Where a signature says little, a listed case must have the same operators too."""
         cases = self._cases_by_signature.get(result.signature or "", ())
-        if result.group == result.signature:
+        if is_told_by_signature(result):
             return bool(cases)
         return any(self._operators_of(case) == result.operators for case in cases)
 

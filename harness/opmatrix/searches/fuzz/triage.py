@@ -10,7 +10,7 @@ from opmatrix.engine.evaluator import Evaluator
 from opmatrix.engine.judge.values import PLAIN_LIMIT
 from opmatrix.graphs.generator.soundness import WITHIN_FP16, is_sound
 from opmatrix.records.case import Array, Case, Cell, Sample
-from opmatrix.records.result import Result, Status
+from opmatrix.records.result import MISSING_OUTPUT, Result, Status
 from opmatrix.searches.reduce.search import follow
 from opmatrix.searches.reduce.shrinker import OutOfTime, Shrinker
 from opmatrix.searches.shared.trials import Trials
@@ -28,11 +28,16 @@ def is_hunted(result: Result) -> bool:
     return result.status in HUNTED and result.cause != "precision"
 
 
+def is_told_by_signature(result: Result) -> bool:
+    """A missing output is lost by the graph's form, whatever operator would have made it."""
+    return result.group == result.signature or result.signature == MISSING_OUTPUT
+
+
 def fault_key(result: Result) -> str:
     """What tells faults apart. That of wrong outputs is true only of a reduced model."""
     if result.status in (Status.TIMEOUT, Status.OOM):
         return ":".join(filter(None, [result.signature, result.compiler_pass]))
-    return result.group
+    return result.signature if result.signature and is_told_by_signature(result) else result.group
 
 
 def found_name(result: Result, shard: int) -> str:
