@@ -80,7 +80,8 @@ def with_real_shapes(path: str, inputs: Mapping[str, Any]) -> str:
     runner = interpreter.get_signature_runner()
     runner(**as_fed(runner, inputs))
     model = flatbuffer_utils.read_model(path)
-    real = {each["index"]: each["shape"] for each in interpreter.get_tensor_details()}
+    # A scalar stays declared with the shape [1], as Vela takes no other.
+    real = {t["index"]: t["shape"] for t in interpreter.get_tensor_details() if len(t["shape"])}
     graph = model.subgraphs[0]
     for index, tensor in enumerate(graph.tensors):
         tensor.shape, tensor.shapeSignature = real.get(index, tensor.shape), None
