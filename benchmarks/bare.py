@@ -1,7 +1,7 @@
 """Calls a toolchain's driver with no isolation and no checking. Run by the toolchain's Python.
 
 usage: bare.py DRIVER_FILE SETTINGS_JSON MODEL...
-For each model that got through, it makes the file MODEL.done.
+For each model that got through, it makes the file MODEL.done. If it dies, it leaves MODEL.running.
 """
 
 import contextlib
@@ -48,7 +48,7 @@ class BareJob:
 
 def call(driver, job):
     if driver.__name__ == "driver_convert":
-        shutil.copy(driver.convert(job), job.converted)
+        shutil.move(driver.convert(job), job.converted)
         return
     if hasattr(driver, "convert"):
         job.converted = driver.convert(job)
@@ -67,7 +67,9 @@ driver = importlib.import_module(Path(file).stem)
 driver.warm_up()
 variables = dict(os.environ)
 for model in models:
+    Path(model).with_suffix(".running").touch()
     with contextlib.suppress(Exception):
         call(driver, BareJob(model, json.loads(settings)))
         Path(model).with_suffix(".done").touch()
+    Path(model).with_suffix(".running").unlink()
     os.environ.update(variables)  # TPU-MLIR's driver points one of them at its own links.

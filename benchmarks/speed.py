@@ -100,7 +100,7 @@ def compare_ways(choice, models, folder, arguments):
     commands, env = bare_calls(choice)
 
     def bare(batches):
-        for mark in models.glob("*.done"):
+        for mark in [*models.glob("*.done"), *models.glob("*.running")]:
             mark.unlink()
         runs = [timed([[*each, *b] for b in batches if b], folder, env) for each in commands]
         return sum(seconds for seconds, _ in runs), [each for _, ends in runs for each in ends]
@@ -126,9 +126,14 @@ def compare_ways(choice, models, folder, arguments):
     # nncase also ends the process when it refuses a model.
     safe = [p for p, r in zip(paths, results, strict=True) if not ends_its_process(r)]
     floor, statuses = bare([safe[core::CORES] for core in range(CORES)])
-    assert not any(statuses), "a bare process died, so its time is no floor"
-    worked = [p for p, r in zip(paths, results, strict=True) if r["status"] in ("pass", "fallback")]
-    unfinished = [path.stem for path in worked if not path.with_suffix(".done").exists()]
+    while any(statuses):  # A case may also crash on what earlier ones left in the process.
+        died = [path for path in safe if path.with_suffix(".running").exists()]
+        assert died, "a bare process died outside a case"
+        print(f"  a bare process died on {[path.stem for path in died]}; again without")
+        safe = [path for path in safe if path not in died]
+        floor, statuses = bare([safe[core::CORES] for core in range(CORES)])
+    worked = {r["case"] for r in results if r["status"] in ("pass", "fallback")}
+    unfinished = [p.stem for p in safe if p.stem in worked and not p.with_suffix(".done").exists()]
     assert not unfinished, f"the bare calls failed on {unfinished}, so their time is no floor"
     print(f"  (b) {floor:.1f} s on {len(safe)} cases; c/b {whole / floor:.2f}")
 
