@@ -139,7 +139,8 @@ def test_the_readme_lists_every_page():
 
 def test_the_known_faults_are_those_of_the_baseline():
     page = (CHECKOUT / "docs/known-faults.md").read_text()
-    rows = re.findall(r"\| `(\w+)`.* -k (\S+)` \|$", page, re.MULTILINE)
+    rows = re.findall(r"\| `(\w+)` \| `(\S+)` \|$", page, re.MULTILINE)
     listed = {(fault.status, f"{fault.case}-{fault.column.id}") for fault in known_faults()}
-    assert rows
     assert set(rows) <= listed
+    assert f" {len(set(rows))} known root causes" in page
+    assert f"[{len(set(rows))} root causes]" in PAGES[0].read_text()
