@@ -7,8 +7,12 @@ import subprocess
 import sys
 import zipfile
 
+import onnx
 import pytest
 
+from opmatrix import Observation, Unavailable
+from opmatrix.catalog.options import Options
+from opmatrix.catalog.toolchains import find_toolchains
 from support import zoo
 from support.needs import require
 
@@ -108,6 +112,13 @@ def test_the_converter_leaves_no_node_of_yolo_on_the_cpu(run, vendor):
     (result,) = json.loads(done.stdout)["results"]
     assert result["status"] in ("pass", "mismatch"), result["message"]
     assert not result.get("cpu_nodes")
+
+
+def test_a_back_end_that_does_not_load_is_no_fallback():
+    log = "[E:onnxruntime:] QNN SetupBackend failed Unable to load backend, error:  libatomic.so.1"
+    seen = Observation(ending="finished", log=log, notes={"on_cpu": [["Relu", "relu"]]})
+    with pytest.raises(Unavailable, match=r"doesn't load on this system: libatomic\.so\.1"):
+        find_toolchains(Options())["qnn"].adapter.read(seen, onnx.ModelProto())
 
 
 def test_an_option_reaches_the_vendor(result_of):

@@ -4,7 +4,7 @@ import re
 
 import onnx
 
-from opmatrix import CpuNode, Observation, Reading, node_finder, node_label
+from opmatrix import CpuNode, Observation, Reading, Unavailable, node_finder, node_label
 
 _PREAMBLE = re.compile(
     r"^\[ONNXRuntimeError\] : \d+ : |Load model from \S+ failed:|Exception during initialization: "
@@ -15,12 +15,15 @@ _UNSUPPORTED = re.compile(
     r"NOT_IMPLEMENTED|unsupported|not supported|only support|not a registered function", re.I
 )
 _EXCUSE = re.compile(r"((?:\tOperator type: .*\n)+)\tREASON : (.*)")
+_NO_BACK_END = re.compile(r"SetupBackend failed Unable to load backend, error: +([^\x1b\n]+)")
 _BACK_END_ERROR = re.compile(r"<E> (.+)|:ERROR:(.+)")
 # By default the provider leaves it to the CPU to quantize the inputs and outputs.
 _CONVERSIONS = ("QuantizeLinear", "DequantizeLinear")
 
 
 def read(seen: Observation, model: onnx.ModelProto) -> Reading:
+    if unloaded := _NO_BACK_END.search(seen.log):  # The provider then leaves all to the CPU.
+        raise Unavailable(f"Qualcomm's back end doesn't load on this system: {unloaded[1]}")
     if seen.ending == "raised":
         refusal = _PREAMBLE.sub("", " ".join(seen.message.split()))
         # What onnxruntime raises for the back end is only an error code.

@@ -1,7 +1,9 @@
 """Drives Qualcomm's Hexagon back end through onnxruntime, which compiles for a chip and then runs
 the graph on this machine."""
 
+import ctypes
 import os
+import sys
 from types import SimpleNamespace
 from typing import Any, Dict
 
@@ -19,6 +21,10 @@ def warm_up() -> Dict[str, str]:
     import onnxruntime.quantization.execution_providers.qnn
     import onnxruntime_qnn as qnn
 
+    # The back end needs this library, which slim systems lack. conda-forge's is beside this Python.
+    atomics = os.path.join(sys.base_prefix, "lib", "libatomic.so.1")
+    if os.path.exists(atomics):
+        ctypes.CDLL(atomics)
     onnxruntime.register_execution_provider_library(qnn.EP_NAME, qnn.get_library_path())
     onnx.defs.has("Relu")  # Fills its table of operators, as each cell else would.
     return {
