@@ -113,3 +113,23 @@ def padded_average_3d(g: Graph) -> Value:
     """A 3-D AveragePool that leaves its padding out of the count."""
     window = {"kernel_shape": [3, 3, 5], "strides": [1, 1, 1], "pads": [1, 1, 2] * 2}
     return g.AveragePool(g.input(1, 1, 3, 3, 8), count_include_pad=0, **window)
+
+
+@family()
+def pad_channels_at_rank3(g: Graph) -> Value:
+    """A Pad of both the channels and the length of a signal."""
+    return g.Pad(g.input(1, 1, 4), pads=[0, 1, 1, 0, 1, 2])
+
+
+@family()
+def quantize_to_an_output(g: Graph) -> Value:
+    """QuantizeLinear as an output, of values that fp16 holds exactly and that must round up."""
+    values = (g.rng.integers(-40, 40, (1, 2, 6, 5)) + 0.75) / 16
+    return g.QuantizeLinear(g.input(values=values), g.const(0.0625), g.const(128, "uint8"))
+
+
+@family(opset=[17])
+def layer_norm_statistics(g: Graph) -> tuple[Value, ...]:
+    """LayerNormalization with its optional outputs, the mean and the inverse deviation."""
+    x, gain = g.input(1, 8, 2, 16), g.rng.uniform(0.5, 1.5, 16)
+    return g.LayerNormalization(x, gain, axis=-1, epsilon=1e-5, outputs=3)
