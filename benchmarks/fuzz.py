@@ -103,11 +103,14 @@ def main():
         memory.seconds = clock()
     write_memory(args.out, HuntMemory(seed=args.seed, columns={column.id: memory}))
     keys = [key for key, fault in memory.faults.items() if fault.standing != "unconfirmed"]
+    refusals = [key for key in keys if key.startswith("unsupported")]
+    keys = [key for key in keys if key not in refusals]
     kinds = Counter(key.partition(":")[0] for key in keys)
     statuses = {str(status): count for status, count in memory.statuses.items()}
     small = [r for r in memory.finds if r.status in ("crash", "error") and r.nodes <= 6]
     print(f"{args.out}: {memory.graphs} graphs in {memory.seconds:.0f} CPU s: {statuses}")
-    print(f"  {len(keys)} distinct faults {dict(kinds)}; {len(memory.rules)} rules")
+    print(f"  {len(keys)} distinct faults {dict(kinds)}, besides {len(refusals)} refusals")
+    print(f"  {len(memory.rules)} rules")
     print(f"  {memory.count('new')} new, of which {len(small)} crashes or errors of up to 6 nodes")
 
 

@@ -10,6 +10,7 @@ import zipfile
 import onnx
 import pytest
 
+from opmatrix.catalog.home import builtin_folder
 from opmatrix.catalog.options import Options
 from opmatrix.engine.evaluator import Evaluator
 from opmatrix.graphs.builder import Graph, finish
@@ -61,8 +62,12 @@ def test_each_fault_is_reduced_confirmed_and_kept_once(evaluator):
     graphs += [chain("Softplus", "Tanh"), chain("Softsign", "Neg"), chain("Erf", "Neg")]
     memory, kept = hunt(evaluator, graphs)
     found = sorted((result.status, operators_of(sample)) for sample, result in kept)
-    assert found == [("crash", list(CRASH)), ("mismatch", ["Softplus"])]
-    assert [fault.graphs for fault in memory.faults.values()] == [2, 2]
+    assert found == [
+        ("crash", list(CRASH)),
+        ("mismatch", ["Softplus"]),
+        ("unsupported", ["Softsign"]),
+    ]
+    assert sorted(fault.graphs for fault in memory.faults.values()) == [1, 2, 2]
     assert memory.statuses == {"crash": 2, "mismatch": 2, "unsupported": 1, "fallback": 1}
     in_new_worker = {sample.model for sample, _, fresh in evaluator.tried if fresh}
     assert in_new_worker == {sample.model for sample, _ in kept}
@@ -213,3 +218,14 @@ def test_outputs_that_rknn_leaves_out_are_one_fault_whatever_made_them():
     with Evaluator(Options(toolchains=("rknn@2.5.0",))) as evaluator:
         memory, kept = hunt(evaluator, map(with_a_constant_output, ["Neg", "Abs", "Tanh"]))
     assert (list(memory.faults), len(kept)) == (["mismatch:compare:count"], 1)
+
+
+def test_a_refusal_that_names_two_known_operators_is_not_new():
+    g = Graph(18)
+    reversed_rows = g.ReverseSequence(g.input(3, 2), g.const([3, 2]))
+    both = Candidate(finish(g, g.CenterCropPad(reversed_rows, [2, 2])), frozenset(["both"]))
+    with Evaluator(Options(toolchains=("tvm@latest",))) as evaluator:
+        memory, kept = hunt(evaluator, [both], [builtin_folder("cases") / "baseline"])
+        assert (memory.statuses, memory.count("known"), kept) == ({"unsupported": 1}, 1, [])
+        ((_, refusal),) = hunt(evaluator, [both])[1]
+    assert (refusal.status, refusal.nodes) == ("unsupported", 1)

@@ -12,7 +12,14 @@ from opmatrix.searches.fuzz.folder import FOUND, UNJUDGED
 from opmatrix.searches.fuzz.memory import ColumnMemory
 from opmatrix.searches.fuzz.search import HuntOutcome
 
-_GRAVEST_FIRST = (Status.CRASH, Status.MISMATCH, Status.TIMEOUT, Status.OOM, Status.ERROR)
+_GRAVEST_FIRST = (
+    Status.CRASH,
+    Status.MISMATCH,
+    Status.TIMEOUT,
+    Status.OOM,
+    Status.ERROR,
+    Status.UNSUPPORTED,
+)
 _SHOWN_FAULTS = 25
 _MESSAGE_WIDTH = 110
 

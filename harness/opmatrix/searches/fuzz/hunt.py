@@ -122,12 +122,18 @@ class Hunt:
         """Whether it is a new fault."""
         if first.status is Status.MISMATCH and not is_told_by_signature(first):
             return self._follow_up_mismatch(cell, first)
+        if first.status is Status.UNSUPPORTED and not self._has_met(first):
+            sample, first = reduced(self.evaluator, cell, first)
+            cell = Cell(cell.case.with_sample(sample), self.column)
         if is_told_by_signature(first) and self.known.lists(first):
             return self._settle(fault_key(first), Fault("known"))
         if not self._claim(fault_key(first)):
             return False
         sample, small = reduced(self.evaluator, cell, first)
         return self._settle(fault_key(first), self._standing(sample, small), sample)
+
+    def _has_met(self, result: Result) -> bool:
+        return fault_key(result) in self.memory.faults or self.known.lists(result)
 
     def _follow_up_mismatch(self, cell: Cell, first: Result) -> bool:
         """Only the reduced model tells which fault it is."""

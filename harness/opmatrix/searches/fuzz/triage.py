@@ -13,10 +13,8 @@ from opmatrix.records.case import Array, Case, Cell, Sample
 from opmatrix.records.result import MISSING_OUTPUT, Result, Status
 from opmatrix.searches.reduce.search import follow
 from opmatrix.searches.reduce.shrinker import OutOfTime, Shrinker
-from opmatrix.searches.shared.trials import Trials
+from opmatrix.searches.shared.trials import FollowedFault, Trials
 
-# A refusal or a fallback is a limit, of which the catalogue already has thousands.
-HUNTED = (Status.CRASH, Status.ERROR, Status.MISMATCH, Status.TIMEOUT, Status.OOM)
 _TIME_LIMITS_FOR_A_REDUCTION = 3
 _CONFIRMING_TRIES = 2
 _OPERATORS_IN_A_NAME = 4
@@ -24,8 +22,17 @@ _OPERATORS_IN_A_NAME = 4
 _AGREEMENT = PLAIN_LIMIT["fp32"]
 
 
+class AnyRefusal(FollowedFault):
+    """One message may name several operators, and each of them is a refusal of its own."""
+
+    def shown_by(self, result: Result) -> bool:
+        return result.status is Status.UNSUPPORTED
+
+
 def is_hunted(result: Result) -> bool:
-    return result.status in HUNTED and result.cause != "precision"
+    """A fallback is not: most small graphs have one, and the model still works."""
+    breaks = result.status.is_fault and result.status is not Status.FALLBACK
+    return breaks and result.cause != "precision"
 
 
 def is_told_by_signature(result: Result) -> bool:
@@ -51,7 +58,8 @@ def reduced(evaluator: Evaluator, cell: Cell, first: Result) -> tuple[Sample, Re
     """With as few nodes as show the fault. Sizes stay, as they are small and take many tries."""
     trials, start = Trials(evaluator, cell.case, cell.column), cell.case.load()
     deadline = time.monotonic() + _TIME_LIMITS_FOR_A_REDUCTION * evaluator.options.timeout
-    shrinker = Shrinker(trials, start, follow(first, None), deadline, lambda _: None)
+    fault = AnyRefusal(first) if first.status is Status.UNSUPPORTED else follow(first, None)
+    shrinker = Shrinker(trials, start, fault, deadline, lambda _: None)
     with suppress(OutOfTime):
         shrinker.shrink_nodes(
             lambda sample: is_sound(
