@@ -1,5 +1,7 @@
 """The few words for a result or a node that every report and bundle uses alike."""
 
+from collections.abc import Sequence
+
 from opmatrix.records.result import Result, Status
 
 
@@ -26,3 +28,8 @@ def emulation_words(result: Result) -> str:
     """Where the numbers of an `emulated` result come from."""
     emulator = result.ran_on.get("emulator", "an emulator")
     return emulator if result.device else "the vendor's host simulator"
+
+
+def first_few(names: Sequence[str], most: int, where_the_rest_is: str = "") -> str:
+    more = len(names) - most
+    return ", ".join(names[:most]) + f" and {more:,} more{where_the_rest_is}" * (more > 0)

@@ -10,7 +10,7 @@ from rich.console import Console
 
 from opmatrix.graphs.nodes import attributes
 from opmatrix.records.result import ADDED_AT, Result, Status
-from opmatrix.records.words import node_words
+from opmatrix.records.words import first_few, node_words
 from opmatrix.reports.chips import chip_lines
 from opmatrix.reports.console import one_line
 from opmatrix.reports.costs import cost_lines
@@ -173,15 +173,12 @@ def _finding(finding: ModelFault) -> Iterator[str]:
     if fault.status is not Status.FALLBACK:
         yield from (line for hidden in by_fault.values() for line in _hidden(hidden))
         if fault.cpu_nodes and not fault.simulated:
-            more = len(fault.cpu_nodes) - _CPU_NODES_SHOWN
-            nodes = one_line(", ".join(fault.cpu_nodes[:_CPU_NODES_SHOWN]))
-            yield f"  On the CPU: {nodes}" + f" and {more} more, which --json lists" * (more > 0)
+            nodes = first_few(fault.cpu_nodes, _CPU_NODES_SHOWN, ", which --json lists")
+            yield f"  On the CPU: {one_line(nodes)}"
     if finding.is_cut_short:
         yield "  There may be more places: the search ran out of time. --budget gives it more."
     if finding.known:
-        more = len(finding.known) - _KNOWN_SHOWN
-        cases = ", ".join(finding.known[:_KNOWN_SHOWN]) + f" and {more} more" * (more > 0)
-        yield f"  A known fault has the same signature: {cases}."
+        yield f"  A known fault has the same signature: {first_few(finding.known, _KNOWN_SHOWN)}."
 
 
 def _on_cpu(result: Result, culprits: Sequence[Culprit]) -> Iterator[str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from opmatrix.history.diff import CostMove
 from opmatrix.records.costs import Costs
 from opmatrix.records.result import Result
+from opmatrix.records.words import first_few
 from opmatrix.reports.console import one_line
 
 _LABELS = {
@@ -57,10 +58,7 @@ def cost_lines(results: Sequence[Result]) -> Iterator[str]:
             )
             yield one_line(f"  Slowest{where}: {', '.join(shares)}")
         if reshapes := newest.cpu_reshapes:
-            more = f" and {len(reshapes) - _NAMED_RESHAPES} more" * (
-                len(reshapes) > _NAMED_RESHAPES
-            )
-            places = ", ".join(reshapes[:_NAMED_RESHAPES]) + more
+            places = first_few(reshapes, _NAMED_RESHAPES)
             yield one_line(f"  Reshapes on the CPU{where}, which are no fallback: at {places}")
         if newest.cpu_nodes and "cycles" in newest.costs.estimated:
             yield "  The cycles leave out the nodes on the CPU."

@@ -9,6 +9,7 @@ from opmatrix.records.column import Column
 from opmatrix.records.errors import Exit
 from opmatrix.records.result import Change, Result, Status
 from opmatrix.records.run import Run
+from opmatrix.records.words import first_few
 
 _NAMED_NODES = 12
 # Each kind of news, the most urgent first, with its heading and its words after a count.
@@ -41,8 +42,7 @@ def earlier_words(result: Result) -> str:
 def new_cpu_words(result: Result) -> str:
     """Empty unless nodes have newly left the accelerator."""
     nodes = result.new_cpu_nodes
-    more = f" and {len(nodes) - _NAMED_NODES:,} more" * (len(nodes) > _NAMED_NODES)
-    return f"newly on the CPU: {', '.join(nodes[:_NAMED_NODES])}{more}" if nodes else ""
+    return f"newly on the CPU: {first_few(nodes, _NAMED_NODES)}" if nodes else ""
 
 
 def by_column(results: Iterable[Result]) -> dict[Column, list[Result]]:
@@ -96,8 +96,7 @@ def digest(run: Run, whole: bool = False) -> Digest:
 def _lacking(run: Run) -> list[str]:
     lines = [f"{name} was asked for and never ran" for name in run.never_ran]
     if lost := [result.id for result in run.lost_verdicts]:
-        more = f" and {len(lost) - 3:,} more" * (len(lost) > 3)
-        lines.append(f"no verdict any more, which --strict minds: {', '.join(lost[:3])}{more}")
+        lines.append(f"no verdict any more, which --strict minds: {first_few(lost, 3)}")
     return lines + [run.info.trouble] * bool(run.info.trouble)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from opmatrix.graphs.rewrites.contract import spell
 from opmatrix.history.diff import CostMove
 from opmatrix.records.result import Result, Status
-from opmatrix.records.words import emulation_words, node_words, status_words
+from opmatrix.records.words import emulation_words, first_few, node_words, status_words
 from opmatrix.reports.console import one_line
 from opmatrix.reports.costs import cost_words, move_words
 from opmatrix.reports.limits import title
@@ -84,8 +84,7 @@ def _changes(fixed: Revision) -> Iterator[str]:
     if division := fixed.division:
         for end, labels in (("head", division.head_labels), ("tail", division.tail_labels)):
             if labels:
-                more = f" and {len(labels) - _MOST_ALIKE} more" * (len(labels) > _MOST_ALIKE)
-                yield f"  a {end} on the host: {', '.join(labels[:_MOST_ALIKE])}{more}"
+                yield f"  a {end} on the host: {first_few(labels, _MOST_ALIKE)}"
         yield f"  The host has {division.work_share:.1%} of the multiplications."
 
 

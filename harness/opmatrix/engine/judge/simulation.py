@@ -11,6 +11,7 @@ from opmatrix.engine.judge.verdict import Verdict, fallback
 from opmatrix.graphs.nodes import node_label, opset_of
 from opmatrix.records.observation import CpuNode
 from opmatrix.records.result import Status
+from opmatrix.records.words import first_few
 
 _SHOWN_NODES = 5
 
@@ -62,5 +63,4 @@ def _labels(hits: list[Hit]) -> list[str]:
 
 
 def _some(labels: list[str]) -> str:
-    more = len(labels) - _SHOWN_NODES
-    return ", ".join(labels[:_SHOWN_NODES]) + (f" and {more} more" if more > 0 else "")
+    return first_few(labels, _SHOWN_NODES)
