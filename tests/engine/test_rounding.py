@@ -185,3 +185,19 @@ def test_dead_channels_are_no_loss(runtime, size, channels):
     sample = built(lambda g: g.MatMul(g.input(50, 8), weights))
     rounded = [on_one_grid(exact(runtime, sample)[0])]
     assert verdict_on(runtime, sample, rounded, "int8").status == "pass"
+
+
+@pytest.mark.parametrize("operator", ["ReduceL2", "ReduceSumSquare"])
+def test_a_square_too_small_for_fp16_is_not_the_toolchains_fault(runtime, operator):
+    x = halved(np.tile(np.append(np.linspace(0.5, 1, 99), 0.00057), (64, 1)).T.astype("f4"))
+
+    def unit_length(g):
+        fed = g.input(values=x)
+        summed = g[operator](fed, axes=[1], keepdims=1)
+        return g.Div(fed, summed if operator == "ReduceL2" else g.Sqrt(summed))
+
+    sample = built(unit_length)
+    on_the_chip = x / halved(np.sqrt(halved(x * x).sum(axis=1, keepdims=True)))
+    assert on_the_chip.max() > 1.04 / 8
+    assert verdict_on(runtime, sample, [on_the_chip], "fp16").status == "pass"
+    assert verdict_on(runtime, sample, [on_the_chip * 0.9], "fp16").cause == "toolchain"

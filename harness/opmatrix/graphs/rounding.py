@@ -29,6 +29,8 @@ _FOLDED = {"BatchNormalization", "DequantizeLinear", "QLinearConv", "QLinearMatM
 _FOLDED |= {"QuantizeLinear"}
 # In int8, a chip keeps the constants of these in more bits.
 _WIDE_CONSTANTS = ("InstanceNormalization", "LayerNormalization")
+# ONNX defines these by squares of the input's own type, and fp16 keeps few bits of a small one.
+_SQUARING = ("ReduceL2", "ReduceSumSquare")
 
 
 class Rounder:
@@ -85,10 +87,12 @@ class Rounder:
                 is_cast = number_format == "fp16" and value.dtype != ir.DataType.FLOAT16
                 bits = None if is_cast else _KEPT_BITS[value.dtype or ir.DataType.FLOAT]
                 rounded = writer.moved_by_rounding(exact, bits, gain)
-            if value.dtype != ir.DataType.FLOAT:
-                rounded = writer.node("Cast", rounded, to=value.dtype)
+            floats, rounded = rounded, writer.as_type_of(value, rounded)
             for reader, position in readers:
-                reader.replace_input_with(position, rounded)
+                read = rounded
+                if number_format == "fp16" and reader.op_type in _SQUARING:
+                    read = writer.as_type_of(value, writer.root_of_rounded_square(floats, gain))
+                reader.replace_input_with(position, read)
             for position, output in enumerate(model.graph.outputs):
                 if output is value:
                     model.graph.outputs[position] = rounded
@@ -194,6 +198,10 @@ class _Writer:
         is_float = value.dtype == ir.DataType.FLOAT
         return value if is_float else self.node("Cast", value, to=ir.DataType.FLOAT)
 
+    def as_type_of(self, other: ir.Value, floats: ir.Value) -> ir.Value:
+        is_float = other.dtype == ir.DataType.FLOAT
+        return floats if is_float else self.node("Cast", floats, to=other.dtype)
+
     def clipped(self, value: ir.Value, low: float, high: float) -> ir.Value:
         if self._opset < 11:
             return self.node("Clip", value, min=low, max=high)
@@ -220,6 +228,10 @@ class _Writer:
         else:
             rounded = self.through_fp16(within)
         return self.node("Add", value, self.node("Mul", self.node("Sub", rounded, within), gain))
+
+    def root_of_rounded_square(self, value: ir.Value, gain: ir.Value) -> ir.Value:
+        square = self.moved_by_rounding(self.node("Mul", value, value), None, gain)
+        return self.node("Sqrt", self.node("Abs", square))
 
     def quantized(self, value: ir.Value, step: Array, zero: float, gain: ir.Value) -> ir.Value:
         widened = self.node("Mul", self.constant(step), gain)
