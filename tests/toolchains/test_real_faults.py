@@ -1,5 +1,7 @@
 """Faults that the real toolchains are known to have, each seen by calling them directly too."""
 
+import re
+
 import numpy as np
 import onnx
 import pytest
@@ -40,6 +42,14 @@ def test_rknn_fails_in_four_ways(on):
     assert "only logged" in logged.message
     crashed = old(case("landmark", opset=11))
     assert (crashed.status, crashed.signal, crashed.compiler_pass) == ("crash", "SIGSEGV", "OpEmit")
+
+
+def test_a_fallback_that_rknn_logs_as_an_error_is_a_fallback(evaluator_for):
+    long = built(lambda g: g.InstanceNormalization(g.input(1, 2, 32770), [1.0, 1.0], [0.0, 0.0]))
+    evaluator = evaluator_for(no_cache=True)
+    evidence = evaluator.examine(Cell(long, evaluator.column("rknn", "2.5.0", "rk3588", "fp16")))
+    assert re.search("^E RKNN: .*fallback to cpu", evidence.observation.log, re.MULTILINE)
+    assert evidence.result.status == "fallback"
 
 
 def test_rknn_refusing_by_its_return_value(evaluator_for):

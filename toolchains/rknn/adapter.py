@@ -14,6 +14,7 @@ _PASS = re.compile(r"(>>>>>> start|<<<<<<<< end): (\S+)")
 _NATIVE_ERROR = re.compile(r"^E RKNN: (?:\[[\d:.]+\] )?(.+)", re.MULTILINE)
 _PYTHON_ERROR = re.compile(r"^E (?:\w+: )?(?!Traceback|RKNN|Catch exception)(\S.*)", re.MULTILINE)
 _HARMLESS = re.compile(r"Unkown op target: 0")
+_FALLS_BACK = re.compile(r"fallback (?:to )?cpu", re.IGNORECASE)
 # What it prints as the name is freed memory.
 _GARBLED = re.compile(r"(?<=attribute kind: )(\d+), name:.*")
 _UNSUPPORTED = re.compile(
@@ -44,6 +45,8 @@ _GLUE = {"Transpose", "Pad", "Cast"}
 
 def read(seen: Observation, model: onnx.ModelProto) -> Reading:
     logged = [line.strip() for line in _NATIVE_ERROR.findall(seen.log) if not _HARMLESS.match(line)]
+    if any(map(_is_fallback, _rows(seen.log))):
+        logged = [line for line in logged if not _FALLS_BACK.search(line)]
     refusal, stage, place = "", seen.stage, ""
     if logged:
         # The native compiler's first complaint is the cause; what Python raises next is its echo.
