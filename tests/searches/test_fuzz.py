@@ -229,3 +229,15 @@ def test_a_refusal_that_names_two_known_operators_is_not_new():
         assert (memory.statuses, memory.count("known"), kept) == ({"unsupported": 1}, 1, [])
         ((_, refusal),) = hunt(evaluator, [both])[1]
     assert (refusal.status, refusal.nodes) == ("unsupported", 1)
+
+
+def test_wrong_values_are_no_find_if_a_part_of_the_graph_shows_them_disputed():
+    g = Graph(14)
+    window = {"kernel_shape": [5, 4], "strides": [2, 2], "pads": [2] * 4, "ceil_mode": 1}
+    pooled = g.AveragePool(g.input(2, 2, 12, 4, low=0), count_include_pad=1, **window)
+    # The second reference has no DequantizeLinear at this opset.
+    weights = g.DequantizeLinear(g.const([[5, -7]], "int8"), g.const(0.004), g.const(0, "int8"))
+    graph = Candidate(finish(g, [weights, pooled]), frozenset(["pool"]))
+    with Evaluator(Options(toolchains=("rknn@2.5.0",))) as evaluator:
+        memory, kept = hunt(evaluator, [graph])
+    assert (memory.statuses, memory.count("unconfirmed"), kept) == ({"mismatch": 1}, 1, [])

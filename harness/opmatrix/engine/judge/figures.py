@@ -35,7 +35,7 @@ def quoted_figures(actual: Array, expected: Array) -> dict[str, float]:
 def _class_axis(scores: Array) -> int | None:
     """Of probabilities that add up to one, or of one row of logits for each of a batch."""
     for axis in (scores.ndim - 1, 1)[: max(scores.ndim - 1, scores.ndim == 1)]:
-        is_share = scores.min() >= 0 and np.allclose(scores.sum(axis), 1, atol=0.01)
+        is_share = scores.min() >= 0 and np.allclose(scores.sum(axis, np.float64), 1, atol=0.01)
         if scores.shape[axis] > 1 and is_share:
             return axis
     is_row = scores.ndim >= 2 and scores.shape[1] > 1 and scores[0].size == scores.shape[1]

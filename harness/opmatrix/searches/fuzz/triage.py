@@ -29,6 +29,13 @@ class AnyRefusal(FollowedFault):
         return result.status is Status.UNSUPPORTED
 
 
+class WrongOrDisputed(FollowedFault):
+    """A node that the second reference can't run may hide that it agrees with the toolchain."""
+
+    def shown_by(self, result: Result) -> bool:
+        return result.status is Status.DISPUTED or super().shown_by(result)
+
+
 def is_hunted(result: Result) -> bool:
     """A fallback is not: most small graphs have one, and the model still works."""
     breaks = result.status.is_fault and result.status is not Status.FALLBACK
@@ -58,8 +65,7 @@ def reduced(evaluator: Evaluator, cell: Cell, first: Result) -> tuple[Sample, Re
     """With as few nodes as show the fault. Sizes stay, as they are small and take many tries."""
     trials, start = Trials(evaluator, cell.case, cell.column), cell.case.load()
     deadline = time.monotonic() + _TIME_LIMITS_FOR_A_REDUCTION * evaluator.options.timeout
-    fault = AnyRefusal(first) if first.status is Status.UNSUPPORTED else follow(first, None)
-    shrinker = Shrinker(trials, start, fault, deadline, lambda _: None)
+    shrinker = Shrinker(trials, start, _followed(first), deadline, lambda _: None)
     with suppress(OutOfTime):
         shrinker.shrink_nodes(
             lambda sample: is_sound(
@@ -69,8 +75,17 @@ def reduced(evaluator: Evaluator, cell: Cell, first: Result) -> tuple[Sample, Re
     return shrinker.best, shrinker.result_of_best or first
 
 
+def _followed(first: Result) -> FollowedFault:
+    fault = follow(first, None)
+    if first.status is Status.MISMATCH:
+        return WrongOrDisputed(first, least_error=fault.least_error)
+    return AnyRefusal(first) if first.status is Status.UNSUPPORTED else fault
+
+
 def confirmed(evaluator: Evaluator, case: Case, seen: Result) -> Result | None:
     """The same fault in a new worker."""
+    if not is_hunted(seen):
+        return None
     if seen.status is Status.MISMATCH and _references_differ(evaluator, case.load()):
         return None
     for _ in range(1 if seen.status is Status.TIMEOUT else _CONFIRMING_TRIES):
