@@ -37,8 +37,21 @@ def test_graphs_are_valid_small_and_mostly_sound(run):
         onnx.checker.check_model(each.sample.model, full_check=True)
         assert 2 <= len(operators_of(each.sample)) <= 12
         assert each.recipe.opset <= 19
-    assert sum(is_sound(each.sample, run) for each in graphs) > 260
+    assert sum(is_sound(each.sample, run) for each in graphs) > 0.8 * len(graphs) > 200
     assert len({name for each in graphs for name in operators_of(each.sample)}) > 65
+
+
+def test_no_axis_is_named_from_the_end_before_opset_11():
+    def least_axes(opset):
+        def make(chance):
+            step = RecipeStep(chance.choice(["softmax", "reduction"]), chance.getrandbits(32))
+            return Generator(None).build(GraphRecipe(opset, (step, RecipeStep("activation", 1))))
+
+        nodes = [node for each in drawn(make, 40) for node in graph_of(each.sample).node]
+        given = [each for node in nodes for each in node.attribute if each.name in ("axis", "axes")]
+        return min(min(each.ints or [each.i]) for each in given)
+
+    assert least_axes(10) == 0 > least_axes(11)
 
 
 @pytest.mark.parametrize("name", sorted({each.__name__ for each in (*FREE_STEPS, *PATTERNS)}))

@@ -28,6 +28,8 @@ _CONSTANT_FORMS = ("scalar", "one", "ones", "channel", "batch-channel", "last", 
 # These give some of their input's values unchanged, so no number format has rounded them.
 _EXACT = {"Transpose", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Slice", "Split", "Identity"}
 _EXACT |= {"Neg", "Abs", "DepthToSpace", "SpaceToDepth", "MaxPool", "ReduceMax", "ReduceMin"}
+# The checker lets an earlier opset have them, but a toolchain may rightly refuse.
+_AXES_FROM_THE_END_SINCE = 11
 _POSITIVE = {"Sigmoid", "Exp", "Softplus", "Softmax", "Cosh"}
 
 
@@ -224,6 +226,9 @@ class Sketch:
     def several(self, operator: str, count: int, /, *inputs: Any, **keywords: Any) -> list[Value]:
         """A node with this many outputs."""
         if not onnx.defs.has(operator, self.opset):
+            raise Unfit
+        axes = [keywords[name] for name in ("axis", "axes") if keywords.get(name) is not None]
+        if self.opset < _AXES_FROM_THE_END_SINCE and any(np.any(np.less(a, 0)) for a in axes):
             raise Unfit
         if operator in ("Add", "Sub", "Mul", "Max", "Min") and self.bend(False, True):
             inputs = inputs[::-1]
