@@ -1,6 +1,6 @@
-"""Counts the distinct faults that a hunt finds in so much CPU time, with three kinds of graph.
+"""Counts the distinct faults that a hunt finds in so much CPU time, with our graphs or others.
 
-usage: fuzz.py OUT TOOLCHAIN@VERSION [--seed N] [--minutes M] [--nnsmith FOLDER | --no-feedback]
+usage: fuzz.py OUT TOOLCHAIN@VERSION [--seed N] [--minutes M] [--nnsmith FOLDER]
 
 Whichever graphs it gets, the same hunt judges, reduces, confirms and counts. NNSmith's are made
 beforehand by `nnsmith_graphs.py`, so only ours pay for being generated.
@@ -78,7 +78,6 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--minutes", type=float, default=10)
     parser.add_argument("--nnsmith", type=Path)
-    parser.add_argument("--no-feedback", action="store_true")
     args = parser.parse_args()
     args.out.mkdir(parents=True, exist_ok=True)
     options = Options(toolchains=(args.toolchain,), no_cache=True, timeout=SECONDS_FOR_A_GRAPH)
@@ -98,7 +97,6 @@ def main():
             partial(write_model, args.out),
             lambda: None,
             lambda: clock() >= 60 * args.minutes,
-            uses_feedback=not args.no_feedback,
         ).run()
         memory.seconds = clock()
     write_memory(args.out, HuntMemory(seed=args.seed, columns={column.id: memory}))

@@ -1,19 +1,31 @@
 import random
 from collections import Counter
 from contextlib import suppress
+from types import SimpleNamespace
 
-import msgspec
 import numpy as np
 import onnx
 import pytest
 
 from opmatrix.executors.runtime import ReferenceFailure
 from opmatrix.graphs.builder import Graph, finish
-from opmatrix.graphs.generator.drawing import FREE_STEPS, PATTERNS, Generator
+from opmatrix.graphs.generator.drawing import (
+    FREE_STEPS,
+    PATTERNS,
+    Generator,
+    GraphRecipe,
+    RecipeStep,
+)
 from opmatrix.graphs.generator.pieces import PieceSource
-from opmatrix.graphs.generator.recipe import GraphRecipe, Piece, RecipeStep, Unfit
+from opmatrix.graphs.generator.sketch import Bend, Unfit
 from opmatrix.graphs.generator.soundness import is_sound
 from support.patterns import graph_of, network, operators_of
+
+MAKERS = {maker.__name__: maker for maker in (*FREE_STEPS, *PATTERNS)}
+
+
+def step_named(name, seed, bend=None):
+    return RecipeStep(MAKERS[name], seed, bend)
 
 
 @pytest.fixture(scope="module")
@@ -28,11 +40,12 @@ def run(runtime):
 def drawn(make, count):
     for seed in range(count):
         with suppress(Unfit):
-            yield make(random.Random(seed))
+            recipe = make(random.Random(seed))
+            yield SimpleNamespace(recipe=recipe, sample=recipe.build())
 
 
 def test_graphs_are_valid_small_and_mostly_sound(run):
-    graphs = list(drawn(Generator(19).fresh, 400))
+    graphs = list(drawn(Generator(19).draw, 400))
     for each in graphs:
         onnx.checker.check_model(each.sample.model, full_check=True)
         assert 2 <= len(operators_of(each.sample)) <= 12
@@ -44,8 +57,8 @@ def test_graphs_are_valid_small_and_mostly_sound(run):
 def test_no_axis_is_named_from_the_end_before_opset_11():
     def least_axes(opset):
         def make(chance):
-            step = RecipeStep(chance.choice(["softmax", "reduction"]), chance.getrandbits(32))
-            return Generator(None).build(GraphRecipe(opset, (step, RecipeStep("activation", 1))))
+            step = step_named(chance.choice(["softmax", "reduction"]), chance.getrandbits(32))
+            return GraphRecipe(opset, (step, step_named("activation", 1)))
 
         nodes = [node for each in drawn(make, 40) for node in graph_of(each.sample).node]
         given = [each for node in nodes for each in node.attribute if each.name in ("axis", "axes")]
@@ -54,11 +67,11 @@ def test_no_axis_is_named_from_the_end_before_opset_11():
     assert least_axes(10) == 0 > least_axes(11)
 
 
-@pytest.mark.parametrize("name", sorted({each.__name__ for each in (*FREE_STEPS, *PATTERNS)}))
+@pytest.mark.parametrize("name", sorted(MAKERS))
 def test_every_step_makes_sound_graphs(name, run):
     def make(chance):
-        steps = RecipeStep(name, chance.getrandbits(32)), RecipeStep("sign_change", 1)
-        return Generator(None).build(GraphRecipe(18, steps))
+        steps = step_named(name, chance.getrandbits(32)), step_named("sign_change", 1)
+        return GraphRecipe(18, steps)
 
     assert any(is_sound(each.sample, run) for each in drawn(make, 20))
 
@@ -66,30 +79,28 @@ def test_every_step_makes_sound_graphs(name, run):
 @pytest.mark.parametrize(
     ("step", "why"),
     [
-        pytest.param(RecipeStep("clip", 88), OverflowError, id="a uint8 of -1"),
-        pytest.param(RecipeStep("constant_chain", 0, {1: 0}), IndexError, id="no channels"),
+        pytest.param(step_named("clip", 434), OverflowError, id="a uint8 of -1"),
+        pytest.param(step_named("constant_chain", 1, Bend(0, 0)), IndexError, id="no channels"),
     ],
 )
 def test_a_step_that_does_not_fit_its_value_makes_a_recipe_unfit(step, why):
     with pytest.raises(Unfit) as raised:
-        Generator(None).build(GraphRecipe(13, (step,)))
+        GraphRecipe(13, (step,)).build()
     assert isinstance(raised.value.__context__, why)
 
 
-def test_a_seed_and_a_stored_recipe_give_the_same_graph_again():
-    first, again = (list(drawn(Generator(None).fresh, 40)) for _ in range(2))
-    assert [each.sample.model for each in first] == [each.sample.model for each in again]
-    for each in first:
-        stored = msgspec.json.decode(msgspec.json.encode(each.recipe), type=GraphRecipe)
-        rebuilt = Generator(None).build(stored).sample
-        assert rebuilt.model == each.sample.model
-        assert all(np.array_equal(rebuilt.inputs[n], v) for n, v in each.sample.inputs.items())
+def test_a_seed_gives_the_same_graph_again():
+    first, again = (list(drawn(Generator(None).draw, 40)) for _ in range(2))
+    assert len(first) > 20
+    for one, other in zip(first, again, strict=True):
+        assert one.sample.model == other.sample.model
+        assert all(np.array_equal(other.sample.inputs[n], v) for n, v in one.sample.inputs.items())
 
 
 def test_a_pattern_is_bent_in_each_of_the_ways_that_break_fusions():
     def bent(site, value):
-        recipe = GraphRecipe(17, (RecipeStep("spelled_norm", 3, {site: value}),))
-        return graph_of(Generator(None).build(recipe).sample)
+        recipe = GraphRecipe(17, (step_named("spelled_norm", 3, Bend(site, value)),))
+        return graph_of(recipe.build())
 
     usual, seen = bent(-1, 0), set()
     constants = {each.name: each.dims for each in usual.initializer}
@@ -112,35 +123,16 @@ def test_a_pattern_is_bent_in_each_of_the_ways_that_break_fusions():
     assert len(seen) == 6, seen
 
 
-def test_a_variation_differs_from_its_recipe():
-    generator = Generator(None)
-    first, second = list(drawn(generator.fresh, 5))[:2]
-    varied = list(drawn(lambda chance: generator.varied(first.recipe, second.recipe, chance), 60))
-    assert len({each.sample.model for each in varied}) > 20
-
-
 def test_pieces_of_a_model_keep_its_operators_and_weights(run):
     whole = network(20)
     generator = Generator(None, [PieceSource(whole, run)])
-    pieces = [each for each in drawn(generator.fresh, 80) if each.recipe.piece]
+    pieces = [each for each in drawn(generator.draw, 80) if each.recipe.has_piece]
     weights = {each.raw_data for each in graph_of(whole).initializer}
     own = [each for each in pieces if len(each.recipe.steps) == 1]
     counts = Counter(name for each in own for name in operators_of(each.sample))
     assert set(operators_of(whole)) <= set(counts)
     assert any(t.raw_data in weights for each in own for t in graph_of(each.sample).initializer)
     assert sum(is_sound(each.sample, run) for each in pieces) > 30
-
-
-@pytest.mark.parametrize(
-    "recipe",
-    [
-        GraphRecipe(13, (RecipeStep("gone", 1),)),
-        GraphRecipe(13, (RecipeStep("piece", 1),), Piece("other", (0, 1))),
-    ],
-)
-def test_a_stored_recipe_whose_step_or_model_is_gone_is_unfit(recipe):
-    with pytest.raises(Unfit):
-        Generator(None).build(recipe)
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,6 @@ from opmatrix.catalog.options import Options
 from opmatrix.engine.evaluator import Evaluator
 from opmatrix.graphs.builder import Graph, finish
 from opmatrix.graphs.files import save_sample
-from opmatrix.graphs.generator.recipe import GraphRecipe
 from opmatrix.graphs.generator.traits import traits_of
 from opmatrix.history.baselines import update
 from opmatrix.history.runs import read_run
@@ -37,10 +36,10 @@ def chain(*operators):
         x = g[operator](x)
     sample = finish(g, x)
     traits = frozenset(traits_of(onnx.load_from_string(sample.model)))
-    return Candidate(sample, traits, GraphRecipe(13, ()))
+    return Candidate(sample, traits)
 
 
-def hunt(evaluator, candidates, baselines=(), **more):
+def hunt(evaluator, candidates, baselines=()):
     """Returns the memory, and each model that was kept."""
     (column,), left, memory, kept = evaluator.columns(), list(candidates), ColumnMemory(), []
     Hunt(
@@ -52,7 +51,6 @@ def hunt(evaluator, candidates, baselines=(), **more):
         lambda *found: kept.append(found),
         lambda: None,
         lambda: not left,
-        **more,
     ).run()
     return memory, kept
 
@@ -103,11 +101,9 @@ def test_a_known_faults_trigger_is_avoided_and_its_neighbours_are_not(evaluator)
     assert memory.chance_to_try(chain("Exp", "Sin", "Neg").traits) == 1
 
 
-@pytest.mark.parametrize(("uses_feedback", "count"), [(True, 3), (False, 0)])
-def test_a_graph_is_kept_for_a_new_rule_or_a_new_pair(evaluator, uses_feedback, count):
+def test_the_rules_that_fired_are_counted(evaluator):
     graphs = [chain("Neg", "Abs"), chain("Abs", "Neg"), chain("Neg", "Tanh"), chain("Abs", "Tanh")]
-    memory, _ = hunt(evaluator, graphs, uses_feedback=uses_feedback)
-    assert (len(memory.kept), memory.rules) == (count, {"Neg": 3, "Abs": 3, "Tanh": 2})
+    assert hunt(evaluator, graphs)[0].rules == {"Neg": 3, "Abs": 3, "Tanh": 2}
 
 
 def test_our_own_failure_on_every_graph_ends_the_hunt_and_is_no_fault(monkeypatch):

@@ -1,14 +1,14 @@
 """Pieces of a user's model, with the sizes, weights and values that they have there."""
 
-import hashlib
 import random
+from collections.abc import Sequence
+from functools import partial
 
 import onnx
 
 from opmatrix.graphs.builder import Value
 from opmatrix.graphs.cut import Cutter
-from opmatrix.graphs.generator.recipe import Piece, Unfit
-from opmatrix.graphs.generator.sketch import Sketch
+from opmatrix.graphs.generator.sketch import Maker, Sketch, Unfit
 from opmatrix.graphs.intermediates import Runner
 from opmatrix.graphs.nodes import attributes, opset_of, subgraphs
 from opmatrix.records.case import Array, Sample
@@ -19,7 +19,6 @@ _MOST_NODES = 8
 class PieceSource:
     def __init__(self, sample: Sample, run: Runner) -> None:
         self._cutter = Cutter(sample, run)
-        self.digest = hashlib.sha256(sample.model).hexdigest()[:16]
         self.opset = opset_of(self._cutter.model) or 0
         nodes, wiring = self._cutter.model.graph.node, self._cutter.wiring
         self._usable = {
@@ -35,7 +34,7 @@ class PieceSource:
     def is_empty(self) -> bool:
         return not self._usable
 
-    def draw(self, chance: random.Random) -> Piece:
+    def draw(self, chance: random.Random) -> Maker:
         """Around a node. Each operator is as likely, since a model's rare ones break most."""
         wiring = self._cutter.wiring
         nodes = {chance.choice(chance.choice(list(self._by_operator.values())))}
@@ -43,11 +42,11 @@ class PieceSource:
             near = {n for at in nodes for n in (*wiring.before(at), *wiring.after(at))}
             if more := sorted((near & self._usable) - nodes):
                 nodes.add(chance.choice(more))
-        return Piece(self.digest, tuple(wiring.in_order(nodes)))
+        return partial(self._add, list(wiring.in_order(nodes)))
 
-    def add_to(self, s: Sketch, piece: Piece) -> Value:
+    def _add(self, nodes: Sequence[int], s: Sketch) -> Value:
         made: dict[str, Value] = {}
-        for index in piece.nodes:
+        for index in nodes:
             node = self._cutter.model.graph.node[index]
             for name in filter(None, node.input):
                 made[name] = made.get(name) or self._from_outside(s, name)

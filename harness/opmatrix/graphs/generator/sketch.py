@@ -4,14 +4,13 @@ import math
 import random
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import onnx
 from numpy.typing import ArrayLike, DTypeLike
 
 from opmatrix.graphs.builder import Graph, Value
-from opmatrix.graphs.generator.recipe import RecipeStep, Unfit
 
 T = TypeVar("T")
 Shape = tuple[int, ...]
@@ -33,6 +32,17 @@ _AXES_FROM_THE_END_SINCE = 11
 _POSITIVE = {"Sigmoid", "Exp", "Softplus", "Softmax", "Cosh"}
 
 
+class Unfit(Exception):
+    """These choices make no valid graph of a useful size."""
+
+
+class Bend(NamedTuple):
+    """The one usual choice of a step that goes another way."""
+
+    choice: int
+    option: int
+
+
 class Sketch:
     """Every ONNX operator is a method, as in `Graph`. Each node may be bent: its operands swapped,
     its defaults left out, or its result given a second use."""
@@ -48,11 +58,11 @@ class Sketch:
         self._exact: set[str] = set()
         self._positive: set[str] = set()
 
-    def begin(self, step: RecipeStep) -> None:
-        self._random, self._bends = random.Random(step.seed), step.bends
-        self.graph.rng = self.rng = np.random.default_rng(step.seed)
-        # Of each choice so far, whether it has a usual answer.
-        self.choices: list[bool] = []
+    def begin(self, seed: int, bend: Bend | None) -> None:
+        """A new step."""
+        self._random, self._bend = random.Random(seed), bend
+        self.graph.rng = self.rng = np.random.default_rng(seed)
+        self.usual_choices = 0
 
     @property
     def outputs(self) -> list[Value]:
@@ -60,18 +70,16 @@ class Sketch:
 
     def pick(self, *options: T) -> T:
         """Any of them. To favour one, repeat it."""
-        drawn = int(self._random.random() * len(options))
-        self.choices.append(False)
         if not options:
             raise Unfit
-        return options[self._bends.get(len(self.choices) - 1, drawn) % len(options)]
+        return self._random.choice(options)
 
     def bend(self, usual: T, *others: T) -> T:
         """What exporters write, unless this is the choice that the step bends."""
-        self._random.random()
-        self.choices.append(True)
-        bent = self._bends.get(len(self.choices) - 1)
-        return usual if bent is None or not others else others[bent % len(others)]
+        choice, self.usual_choices = self.usual_choices, self.usual_choices + 1
+        if self._bend and self._bend.choice == choice and others:
+            return others[self._bend.option % len(others)]
+        return usual
 
     def axis(self, x: Value) -> int:
         return int(self.pick(*range(-len(x.shape), len(x.shape))))

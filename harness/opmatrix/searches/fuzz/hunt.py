@@ -48,7 +48,6 @@ class Hunt:
     on_graph: Callable[[], None]
     is_over: Callable[[], bool]
     shard: int = 1
-    uses_feedback: bool = True
     _lock: threading.Lock = field(default_factory=threading.Lock)
     _following: set[str] = field(default_factory=set)
     _without_verdict: int = 0
@@ -104,10 +103,7 @@ class Hunt:
         memory.note_traits(candidate.traits, was_wasted=not (works or is_news))
         read_rules = getattr(self.evaluator.toolchains[result.toolchain].adapter, "rules", None)
         if read_rules and evidence.observation:
-            rules = set(read_rules(evidence.observation))
-            is_first = memory.note_rules(rules)
-            if self.uses_feedback and candidate.recipe and (is_news or (is_first and works)):
-                memory.keep(candidate.recipe, rules)
+            memory.note_rules(set(read_rules(evidence.observation)))
 
     def _keep_harness_error(self, sample: Sample) -> None:
         errors = self.memory.harness_errors

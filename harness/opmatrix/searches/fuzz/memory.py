@@ -1,17 +1,13 @@
 """What a hunt has learned, which `hunt.json` stores so that a stopped hunt can go on."""
 
-import itertools
-import random
 from collections.abc import Collection
 from typing import Literal
 
 import msgspec
 
-from opmatrix.graphs.generator.recipe import GraphRecipe
 from opmatrix.records.result import Result
 
 FORMAT = 1
-_KEPT_RECIPES = 2000
 # A trigger is still tried this often, since it may have another fault behind it.
 _LEAST_CHANCE = 0.03
 _TRAITS_OF_A_SMALL_GRAPH = 30
@@ -29,18 +25,11 @@ class Fault(msgspec.Struct):
     trigger: frozenset[str] = frozenset()
 
 
-class Kept(msgspec.Struct, array_like=True):
-    """A graph that reached something first."""
-
-    recipe: GraphRecipe
-    rules: tuple[str, ...]
-
-
 class ColumnMemory(msgspec.Struct):
     seconds: float = 0
     # What a graph that works has lately taken, as a median.
     usual_seconds: float = 0
-    # By seed and shard, how many recipes were drawn.
+    # By seed and shard, how many times a graph was asked for.
     drawn: dict[str, int] = {}
     # By status, the graphs that were tried.
     statuses: dict[str, int] = {}
@@ -49,8 +38,6 @@ class ColumnMemory(msgspec.Struct):
     harness_errors: list[Result] = []
     # By the compiler's rule, the graphs that fired it.
     rules: dict[str, int] = {}
-    rule_pairs: set[tuple[str, str]] = set()
-    kept: list[Kept] = []
     # By trait, the graphs that had it, and those of them that a known fault or a refusal ended.
     tried: dict[str, int] = {}
     wasted: dict[str, int] = {}
@@ -81,26 +68,9 @@ class ColumnMemory(msgspec.Struct):
             for trait in traits:
                 table[trait] = table.get(trait, 0) + 1
 
-    def note_rules(self, rules: Collection[str]) -> bool:
-        """Whether a rule, or a pair of them, fired for the first time."""
-        pairs = set(itertools.combinations_with_replacement(sorted(rules), 2))
-        is_new = not pairs <= self.rule_pairs
-        self.rule_pairs |= pairs
+    def note_rules(self, rules: Collection[str]) -> None:
         for rule in rules:
             self.rules[rule] = self.rules.get(rule, 0) + 1
-        return is_new
-
-    def keep(self, recipe: GraphRecipe, rules: Collection[str]) -> None:
-        self.kept.append(Kept(recipe, tuple(sorted(rules))))
-        if len(self.kept) > _KEPT_RECIPES:
-            self.kept.remove(max(self.kept, key=self._commonness))
-
-    def recipe_to_vary(self, chance: random.Random) -> GraphRecipe:
-        """Of a few, the one with the rarest rule."""
-        return min(chance.choices(self.kept, k=4), key=self._commonness).recipe
-
-    def _commonness(self, kept: Kept) -> int:
-        return min((self.rules[rule] for rule in kept.rules), default=self.graphs)
 
 
 class HuntMemory(msgspec.Struct):

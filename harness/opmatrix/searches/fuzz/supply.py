@@ -1,4 +1,4 @@
-"""Chooses the next graph to try: a fresh one, or a variation of one that reached a new rule."""
+"""Chooses the next graph to try: of several, the one that is most likely to show something new."""
 
 import random
 from collections.abc import Callable
@@ -7,15 +7,14 @@ from dataclasses import dataclass
 
 import onnx
 
-from opmatrix.graphs.generator.drawing import Drawn, Generator
-from opmatrix.graphs.generator.recipe import GraphRecipe, Unfit
+from opmatrix.graphs.generator.drawing import Generator
+from opmatrix.graphs.generator.sketch import Unfit
 from opmatrix.graphs.generator.soundness import TAME, WITHIN_FP16, is_sound
 from opmatrix.graphs.generator.traits import traits_of
 from opmatrix.graphs.intermediates import Runner
 from opmatrix.records.case import Sample
 from opmatrix.searches.fuzz.memory import ColumnMemory
 
-_SHARE_OF_VARIATIONS = 0.5
 # Drawing takes milliseconds, so the slower the toolchain, the more graphs compete for each try.
 _SECONDS_FOR_A_RIVAL, _MOST_RIVALS = 0.04, 20
 
@@ -24,7 +23,7 @@ _SECONDS_FOR_A_RIVAL, _MOST_RIVALS = 0.04, 20
 class Candidate:
     sample: Sample
     traits: frozenset[str] = frozenset()
-    recipe: GraphRecipe | None = None
+    has_piece: bool = False
 
 
 # It may give None, and is then asked again.
@@ -40,22 +39,14 @@ def generated(generator: Generator, run: Runner, stream: str) -> Supply:
         seconds = memory.usual_seconds
         for _ in range(min(max(round(seconds / _SECONDS_FOR_A_RIVAL), 2), _MOST_RIVALS)):
             with suppress(Unfit):
-                drawn = _draw(generator, memory, chance)
-                traits = frozenset(traits_of(onnx.load_from_string(drawn.sample.model)))
+                recipe = generator.draw(chance)
+                sample = recipe.build()
+                traits = frozenset(traits_of(onnx.load_from_string(sample.model)))
                 if chance.random() < memory.chance_to_try(traits):
-                    rivals.append(Candidate(drawn.sample, traits, drawn.recipe))
+                    rivals.append(Candidate(sample, traits, recipe.has_piece))
         for best in sorted(rivals, key=lambda each: -memory.novelty(each.traits)):
-            if is_sound(
-                best.sample, run, WITHIN_FP16 if best.recipe and best.recipe.piece else TAME
-            ):
+            if is_sound(best.sample, run, WITHIN_FP16 if best.has_piece else TAME):
                 return best
         return None
 
     return supply
-
-
-def _draw(generator: Generator, memory: ColumnMemory, chance: random.Random) -> Drawn:
-    if chance.random() < _SHARE_OF_VARIATIONS and memory.kept:
-        recipe, other = memory.recipe_to_vary(chance), memory.recipe_to_vary(chance)
-        return generator.varied(recipe, other, chance)
-    return generator.fresh(chance)
