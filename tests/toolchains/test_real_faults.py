@@ -52,6 +52,12 @@ def test_a_fallback_that_rknn_logs_as_an_error_is_a_fallback(evaluator_for):
     assert evidence.result.status == "fallback"
 
 
+def test_rknn_means_to_refuse_a_model_that_ignores_its_input(on):
+    idle = built(lambda g: g.Neg(g.Where(g.const(True, "bool"), g.weight(1, 2, 3, 2), g.input(2))))
+    refused = on("rknn@2.5.0")(idle)
+    assert (refused.status, "are constants" in refused.message) == ("unsupported", True)
+
+
 def test_rknn_refusing_by_its_return_value(evaluator_for):
     evaluator = evaluator_for(no_cache=True)
     column = evaluator.column("rknn", "2.3.2", "rv1103", "fp16")  # The chip is int8 only.

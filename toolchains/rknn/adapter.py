@@ -19,7 +19,7 @@ _FALLS_BACK = re.compile(r"fallback (?:to )?cpu", re.IGNORECASE)
 _GARBLED = re.compile(r"(?<=attribute kind: )(\d+), name:.*")
 _UNSUPPORTED = re.compile(
     r"unsupport|not support|n't support|only support|support only|not implemented"
-    r"|not supperted|to be a dynamic graph",
+    r"|not supperted|to be a dynamic graph|of model are constants",
     re.IGNORECASE,
 )
 _OWN_FRAME = re.compile(r'^  File "(?:\S*/)?rknn/\S+", line \d+, in (\S+)', re.MULTILINE)
