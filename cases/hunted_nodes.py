@@ -144,3 +144,10 @@ def slice_every_axis_from_the_end(g: Graph) -> Value:
     """Slice of all four axes, named from the end, with a step on one of them."""
     starts, ends = [1, 7, 1, 0], [-1, 2**63 - 1, 4, 4]
     return g.Slice(g.input(3, 8, 9, 4), starts, ends, [-4, -3, -2, -1], [1, 1, 2, 1])
+
+
+@family(opset=[15])
+def one_hot_of_one_class(g: Graph) -> Value:
+    """OneHot with a depth of 1, along the first axis named from the end."""
+    classes = g.input(values=[[0, 2, 0, 1]], dtype="int64")
+    return g.OneHot(classes, 1, g.const([-1.0, 2.0]), axis=-3)

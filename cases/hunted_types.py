@@ -137,3 +137,17 @@ def dequantized_by_row_then_transposed(g: Graph) -> list[Value]:
     x = g.input(1, 12, 2, 6, dtype="int8", low=-100, high=100)
     y = g.DequantizeLinear(x, g.const([0.03125, 0.0625]), g.const([3, 3], "int8"), axis=2)
     return [y, g.Sigmoid(y), g.Transpose(y)]
+
+
+@family(opset=[20])
+def all_of_some_bools(g: Graph) -> Value:
+    """ReduceMin of bools, which is how `all` exports since opset 20."""
+    mask = g.input(values=[[True, True, True], [True, False, True]], dtype="bool")
+    return g.ReduceMin(mask, [1], keepdims=1)
+
+
+@family()
+def darkest_of_white_pixels(g: Graph) -> Value:
+    """ArgMin of uint8, where some columns hold only the type's largest value."""
+    pixels = g.input(values=[[255, 7, 255, 9], [255, 3, 254, 12]], dtype="uint8")
+    return g.ArgMin(pixels, axis=0, keepdims=0)
