@@ -1,4 +1,5 @@
 import itertools
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -6,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from opmatrix import family
+from opmatrix.catalog.cases import find_families
 from opmatrix.records.errors import BadInput
 
 
@@ -142,3 +144,13 @@ def test_a_family_that_raises_does_so_only_when_loaded_and_names_its_line():
 def test_a_mistake_is_named(keywords, build, cause):
     with pytest.raises((TypeError, ValueError), match=cause):
         family(**keywords)(build).cases()
+
+
+def test_threads_that_ask_for_a_file_at_once_all_get_its_families(tmp_path):
+    (tmp_path / "slow.py").write_text(
+        "import time\nfrom opmatrix import family\ntime.sleep(0.2)\n"
+        "@family()\ndef late(g): return g.Relu(g.input(2))\n"
+    )
+    with ThreadPoolExecutor(4) as threads:
+        found = list(threads.map(find_families, [[tmp_path]] * 4))
+    assert [list(each) for each in found] == [["late"]] * 4

@@ -3,16 +3,25 @@
 import hashlib
 import os
 import sys
+import threading
 from pathlib import Path
 from types import ModuleType
 
 from opmatrix.catalog.families import describe_error
 from opmatrix.records.errors import BadInput
 
+# Without it, a second thread would get a module that has only half run.
+_IMPORTING = threading.RLock()
+
 
 def import_file(path: Path) -> ModuleType:
     """Its folder becomes a package with a private name, so that the file can import a sibling
     relatively and never shadows an installed module."""
+    with _IMPORTING:
+        return _imported(path)
+
+
+def _imported(path: Path) -> ModuleType:
     folder = str(path.parent)
     package = f"_opmatrix_{hashlib.sha256(os.fsencode(folder)).hexdigest()[:12]}"
     if package not in sys.modules:
