@@ -1,5 +1,6 @@
 """A hunt in words: its live line, and what it found."""
 
+import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -63,7 +64,7 @@ def _fault_lines(found: Result, results: tuple[Result, ...]) -> Iterator[str]:
     versions = ", ".join(f"{each.version} {status_words(each)}" for each in tried)
     simulated = " (in the vendor's simulator)" * (found.depth == "emulated" and not found.device)
     yield f"  {found.case}, {_counted(found.nodes, 'node')}: {versions or status_words(found)}"
-    yield f"    {found.message[:_MESSAGE_WIDTH]}{simulated}"
+    yield f"    {textwrap.shorten(found.message, _MESSAGE_WIDTH, placeholder=' ...')}{simulated}"
 
 
 def hunts_json(outcome: HuntOutcome) -> list[dict[str, Any]]:

@@ -116,8 +116,8 @@ def rare_resize(s: Sketch) -> Value:
     x, mode, scale = s.take((4,), bent=(3, 5)), s.pick("nearest", "linear"), s.pick(2, 2, 3, 0.5)
     sides = len(x.shape) - 2
     scales = s.graph.const([1, 1, *[scale] * sides], "float32")
-    if s.opset < 11:
-        return s["Upsample" if s.opset < 10 else "Resize"](x, scales, mode=mode)
+    if s.opset < 11:  # These opsets don't say where a linear mode puts its samples.
+        return s["Upsample" if s.opset < 10 else "Resize"](x, scales, mode="nearest")
     match s.pick("axes", "aspect", "symmetric", "outside"):
         case "axes":
             axes = s.pick([2], [-1], list(range(2, 2 + sides))[::-1])
