@@ -147,3 +147,9 @@ def test_pieces_of_a_model_keep_its_operators_and_weights(run):
 def test_an_inner_tensor_out_of_range_is_unsound(build, sound, run):
     g = Graph(13)
     assert is_sound(finish(g, build(g)), run) is sound
+
+
+def test_a_conv_whose_weights_a_bend_has_squeezed_is_unsound(run):
+    g = Graph(11)
+    window = {"kernel_shape": [1, 1], "dilations": [1, 1]}
+    assert not is_sound(finish(g, g.Conv(g.input(1, 4, 6, 6), g.weight(8, 4), **window)), run)

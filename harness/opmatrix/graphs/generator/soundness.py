@@ -1,5 +1,6 @@
 """Whether a generated model is one that a toolchain can be blamed for."""
 
+import copy
 from dataclasses import replace
 
 import numpy as np
@@ -20,14 +21,16 @@ _LARGEST_EXACT_INTEGER = 2048
 def is_sound(sample: Sample, run: Runner, bounds: tuple[float, float] = TAME) -> bool:
     """The reference runs it, and each tensor has the shape that ONNX infers and values in range."""
     model = onnx.load_model_from_string(sample.model)
-    if questionable_forms(model):
-        return False
     types = tensor_types(model)
     names = [name for node in model.graph.node for name in node.output if name]
-    del model.graph.output[:]
-    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
-    values = run(replace(sample, model=model.SerializeToString()))
-    return values is not None and all(
+    tapped = copy.deepcopy(model)
+    del tapped.graph.output[:]
+    tapped.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+    values = run(replace(sample, model=tapped.SerializeToString()))
+    # In this order: the forms of a model that doesn't even run can't be read.
+    if values is None or questionable_forms(model):
+        return False
+    return all(
         value.shape == fixed_shape(types.get(name)) and _is_in_range(value, bounds)
         for name, value in zip(names, values, strict=True)
     )
