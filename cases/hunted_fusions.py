@@ -218,3 +218,19 @@ def concat_then_sparse_max_pool(g: Graph) -> Value:
     """A MaxPool of one value with a stride of 24, which a compiler divides into several."""
     joined = g.Concat(g.input(4, 1, 24, 27), g.input(4, 1, 1, 27), axis=2)
     return g.MaxPool(joined, kernel_shape=[1, 1], strides=[24, 24], pads=[0] * 4)
+
+
+@family()
+def negated_norm_with_a_gain(g: Graph) -> Value:
+    """All nine nodes of a layer norm, but with `mean - x`, which a fusion must not overlook."""
+    x = g.input(1, 4, 4, 16)
+    centred = g.Sub(g.ReduceMean(x, axes=[-1], keepdims=1), x)
+    variance = g.ReduceMean(g.Pow(centred, 2.0), axes=[-1], keepdims=1)
+    normed = g.Div(centred, g.Sqrt(g.Add(variance, 1e-5)))
+    return g.Add(g.Mul(normed, g.rng.uniform(0.5, 1.5, 16)), g.weight(16))
+
+
+@family()
+def transposed_times_a_vector(g: Graph) -> Value:
+    """A Transpose of square matrices, which a compiler folds into their product with a vector."""
+    return g.MatMul(g.Transpose(g.input(3, 8, 8), perm=[0, 2, 1]), g.input(8))
