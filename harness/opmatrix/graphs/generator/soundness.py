@@ -1,6 +1,5 @@
 """Whether a generated model is one that a toolchain can be blamed for."""
 
-import copy
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +8,7 @@ import onnx
 from opmatrix.graphs.draft import questionable_forms
 from opmatrix.graphs.intermediates import Runner, fixed_shape
 from opmatrix.graphs.nodes import tensor_types
+from opmatrix.graphs.taps import with_outputs
 from opmatrix.records.case import Array, Sample
 
 # The largest value of each tensor lies between these, so that fp16 holds it and its square.
@@ -22,17 +22,18 @@ def is_sound(sample: Sample, run: Runner, bounds: tuple[float, float] = TAME) ->
     """The reference runs it, and each tensor has the shape that ONNX infers and values in range."""
     model = onnx.load_model_from_string(sample.model)
     types = tensor_types(model)
-    names = [name for node in model.graph.node for name in node.output if name]
-    tapped = copy.deepcopy(model)
-    del tapped.graph.output[:]
-    tapped.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
-    values = run(replace(sample, model=tapped.SerializeToString()))
+    own = [value.name for value in model.graph.output]
+    made = [name for node in model.graph.node for name in node.output if name]
+    inner = [name for name in made if name not in own]
+    tapped = with_outputs(model, [onnx.ValueInfoProto(name=name) for name in inner])
+    values = run(replace(sample, model=tapped))
     # In this order: the forms of a model that doesn't even run can't be read.
     if values is None or questionable_forms(model):
         return False
     return all(
         value.shape == fixed_shape(types.get(name)) and _is_in_range(value, bounds)
-        for name, value in zip(names, values, strict=True)
+        for name, value in zip([*own, *inner], values, strict=True)
+        if name in made
     )
 
 
