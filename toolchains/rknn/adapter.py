@@ -45,7 +45,7 @@ _GLUE = {"Transpose", "Pad", "Cast"}
 
 def read(seen: Observation, model: onnx.ModelProto) -> Reading:
     logged = [line.strip() for line in _NATIVE_ERROR.findall(seen.log) if not _HARMLESS.match(line)]
-    if any(map(_is_fallback, _rows(seen.log))):
+    if logged and any(map(_is_fallback, _rows(seen.log))):
         logged = [line for line in logged if not _FALLS_BACK.search(line)]
     refusal, stage, place = "", seen.stage, ""
     if logged:
