@@ -26,7 +26,8 @@ def predict(
     if highest_opset and (opset_of(model) or 0) > highest_opset:
         remarks.append(f"this version declares opsets only up to {highest_opset}")
     if unsure := _labels([hit for hit in hits if not hit.certain]):
-        remarks.append(f"not checked, as a shape or an attribute is unknown: {_some(unsure)}")
+        nodes = first_few(unsure, _SHOWN_NODES)
+        remarks.append(f"not checked, as a shape or an attribute is unknown: {nodes}")
 
     deciding = refusals or certain
     if not deciding:
@@ -46,7 +47,8 @@ def predict(
                 ]
             )
         reasons = [
-            f"{_some(_labels([hit for hit in deciding if hit.rule is each]))}: {each.message}"
+            first_few(_labels([hit for hit in deciding if hit.rule is each]), _SHOWN_NODES)
+            + f": {each.message}"
             for each in dict.fromkeys(hit.rule for hit in deciding)
         ]
         verdict = replace(verdict, message="; ".join(reasons))
@@ -60,7 +62,3 @@ def predict(
 
 def _labels(hits: list[Hit]) -> list[str]:
     return list(dict.fromkeys(node_label(hit.node) for hit in hits))
-
-
-def _some(labels: list[str]) -> str:
-    return first_few(labels, _SHOWN_NODES)
