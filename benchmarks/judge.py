@@ -22,8 +22,8 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from opmatrix.catalog.cases import find_cases
 from opmatrix.engine.judge.expectations import Criteria
+from opmatrix.engine.judge.limits import PLAIN_LIMIT
 from opmatrix.engine.judge.outputs import compare
-from opmatrix.engine.judge.values import PLAIN_LIMIT
 from opmatrix.engine.references import References
 from opmatrix.executors.guest.job import calibration_samples
 from opmatrix.executors.runtime import ReferenceFailure, Runtime

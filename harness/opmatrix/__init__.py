@@ -1,4 +1,4 @@
-"""The names that a family or a toolchain folder may import. Every submodule is private."""
+"""The names that a family, a toolchain folder or a task may import. Every submodule is private."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from opmatrix.graphs.sources import node_finder
     from opmatrix.records.errors import Unavailable
     from opmatrix.records.observation import CpuNode, Observation, Reading
+    from opmatrix.tasks.boxes import nms
 
 __all__ = [
     "CpuNode",
@@ -21,6 +22,7 @@ __all__ = [
     "Unavailable",
     "Value",
     "family",
+    "nms",
     "node_finder",
     "node_label",
 ]
@@ -35,6 +37,7 @@ _HOMES = {
     "Unavailable": "records.errors",
     "Value": "graphs.builder",
     "family": "catalog.families",
+    "nms": "tasks.boxes",
     "node_finder": "graphs.sources",
     "node_label": "graphs.nodes",
 }

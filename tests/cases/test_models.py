@@ -7,7 +7,7 @@ import pytest
 
 import opmatrix
 from opmatrix.catalog.cases import find_families
-from opmatrix.engine.judge.values import PLAIN_LIMIT
+from opmatrix.engine.judge.limits import PLAIN_LIMIT
 from opmatrix.graphs.nodes import type_of
 from support.judging import halved, in_fp16, plainly
 

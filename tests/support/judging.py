@@ -29,11 +29,13 @@ def plainly(actual, expected, precision):
         output_names=list(map(str, range(len(expected)))),
         outputs=tuple(expected),
         undecided={},
-        calibrated_sizes=None,
+        sizes_over_inputs=None,
+        yardsticks=[],
+        input_magnitude=0,
         is_users_data=False,
         origins=[Origins(np.array(0), saturating=np.array(True))] * len(expected),
         is_residue=lambda index: False,
-        rounded_runs=lambda number_format: [],
+        rounded_runs=lambda number_format, on_judged_inputs=False: iter([]),
     )
     return compare(actual, expectations, Criteria(precision))
 

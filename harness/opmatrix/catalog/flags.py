@@ -68,6 +68,12 @@ def numbers(text: str) -> tuple[float, ...]:
         raise ArgumentTypeError(f"{text!r} is not one number, or several with commas") from None
 
 
+def points(text: str) -> float:
+    if not re.fullmatch(r"(\d+\.?\d*|\.\d+)%?", text.strip()) or float(text.strip(" %")) > 100:
+        raise ArgumentTypeError(f"{text!r} is not a number of points from 0 to 100, such as 0.5")
+    return float(text.strip(" %"))
+
+
 def tolerance(text: str) -> tuple[str, float]:
     """The output's name, or nothing for all, and its limit."""
     output, _, limit = text.rpartition("=")
@@ -112,6 +118,7 @@ MATRIX_FLAGS: dict[str, dict[str, Any]] = {
     "memory": {"type": memory_size, "metavar": "SIZE", "help": "for one cell (default: 8G)"},
     "option": _many("KEY=VALUE", "a vendor's option, with a TOML value; repeatable", type=option),
     "artifacts": {"metavar": "DIR", "help": "keep each compiled file there"},
+    "outputs": {"metavar": "DIR", "help": "keep the toolchain's outputs on each input there"},
     "no-cache": _switch("neither read nor write cached results"),
     "toolchain-dir": _many("DIR", "a toolchain folder of your own, or a folder of them"),
 }
@@ -127,10 +134,30 @@ MODEL_FLAGS: dict[str, dict[str, Any]] = {
     "calibration": {"metavar": "PATH", "help": "the same, for int8 (default: the inputs)"},
     "mean": {"type": numbers, "metavar": "M[,M,M]", "help": "taken off each pixel (default: 0)"},
     "std": {"type": numbers, "metavar": "S[,S,S]", "help": "then divides it (default: 255)"},
-    "channels": {"choices": ["rgb", "bgr"], "help": "their order in the input (default: rgb)"},
+    "channels": {
+        "type": str.lower,
+        "choices": ["rgb", "bgr"],
+        "help": "their order in the input (default: rgb)",
+    },
     "resize": {
+        "type": str.lower,
         "choices": ["stretch", "letterbox", "crop"],
         "help": "how an image gets the input's size (default: stretch)",
+    },
+    "task": {
+        "metavar": "TASK",
+        "help": "judge by classify, detect, segment, text, embed, or your function FILE.py:NAME",
+    },
+    "labels": {
+        "metavar": "PATH",
+        "help": "a CSV, COCO's JSON, or a folder of classes, YOLO labels or masks (default: the "
+        "reference's own decisions)",
+    },
+    "classes": {"metavar": "FILE", "help": "the names of the classes or characters, one to a line"},
+    "max-drop": {
+        "type": points,
+        "metavar": "POINTS",
+        "help": "the most that the task's score may fall (default: 1 with labels, 5 without)",
     },
     "tolerance": _many(
         "[OUTPUT=]LIMIT", "your own limit on the error of one output or all", type=tolerance

@@ -11,7 +11,8 @@ import msgspec
 
 from opmatrix.catalog.documents import FORMAT, convert, mistake, read_toml
 from opmatrix.catalog.flags import shape
-from opmatrix.catalog.options import ModelSettings
+from opmatrix.catalog.options import DATA_PATHS, ModelSettings
+from opmatrix.catalog.task_names import function_of, task_request
 from opmatrix.catalog.toolchains import Toolchain
 from opmatrix.catalog.vendor_options import check_options
 from opmatrix.records.case import Case, ImageRules, Sample
@@ -32,6 +33,10 @@ class _ModelFile(msgspec.Struct, forbid_unknown_fields=True):
     std: float | tuple[float, ...] | None = None
     channels: Literal["rgb", "bgr"] | None = None
     resize: Literal["stretch", "letterbox", "crop"] | None = None
+    task: str | None = None
+    labels: _Path | None = None
+    classes: _Path | None = None
+    max_drop: Annotated[float, msgspec.Meta(ge=0, le=100)] | None = None
     tolerance: _Limit | dict[str, _Limit] = {}
     # By toolchain.
     options: dict[str, dict[str, Any]] = {}
@@ -51,7 +56,11 @@ def read_model_settings(model: Path, flags: ModelSettings) -> ModelSettings:
         if not isinstance(value, dict):
             problem = "put it under its toolchain's name, as in [options.TOOLCHAIN]"
             raise mistake(path, ["options", key], problem)
+    data |= {k: data[k].lower() for k in ("channels", "resize") if isinstance(data.get(k), str)}
     stored = convert(path, data, _ModelFile)
+    if stored.task and function_of(stored.task):
+        problem = "a file beside a model runs no code; name the function in the settings, under "
+        raise mistake(path, ["task"], problem + "[task.NAME], and write that name here")
     shapes = {}
     for name, sizes in stored.shape.items():
         try:
@@ -70,6 +79,11 @@ def read_model_settings(model: Path, flags: ModelSettings) -> ModelSettings:
         shapes=shapes | flags.shapes,
         inputs=flags.inputs or beside(stored.inputs),
         calibration=flags.calibration or beside(stored.calibration),
+        task=flags.task or stored.task,
+        labels=flags.labels or beside(stored.labels),
+        classes=flags.classes or beside(stored.classes),
+        max_drop=stored.max_drop if flags.max_drop is None else flags.max_drop,
+        named_tasks=flags.named_tasks,
         mean=flags.mean or listed(stored.mean),
         std=flags.std or listed(stored.std),
         channels=flags.channels or stored.channels,
@@ -79,6 +93,10 @@ def read_model_settings(model: Path, flags: ModelSettings) -> ModelSettings:
     )
 
 
+def without_task(settings: ModelSettings) -> ModelSettings:
+    return msgspec.structs.replace(settings, task=None, labels=None, classes=None, max_drop=None)
+
+
 def settings_text(settings: ModelSettings, folder: Path) -> str:
     """As a `MODEL.toml` in this folder."""
 
@@ -86,10 +104,13 @@ def settings_text(settings: ModelSettings, folder: Path) -> str:
         return path and Path(os.path.relpath(path, folder)).as_posix()
 
     limits = settings.tolerances
+    if settings.task and function_of(settings.task):  # Only the flag can give it.
+        settings = without_task(settings)
     values = {
         "format": FORMAT,
-        "inputs": relative(settings.inputs),
-        "calibration": relative(settings.calibration),
+        **{name: relative(getattr(settings, name)) for name in DATA_PATHS},
+        "task": settings.task,
+        "max_drop": settings.max_drop,
         **{name: getattr(settings, name) for name in ("mean", "std", "channels", "resize")},
         "tolerance": limits[""] if list(limits) == [""] else limits or None,
     }
@@ -128,6 +149,7 @@ def _load(
         Path(settings.inputs) if settings.inputs else None,
         calibration=Path(settings.calibration) if settings.calibration else None,
         images=ImageRules(**{name: value for name, value in given.items() if value}),
+        task=task_request(settings),
         tolerances=settings.tolerances,
         optional_names=optional,
         frozen=frozen,

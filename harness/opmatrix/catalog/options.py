@@ -8,6 +8,9 @@ from opmatrix.catalog.devices import Device
 from opmatrix.catalog.manifests import Target
 from opmatrix.records.column import Precision
 
+# The fields of `ModelSettings` that name a file or a folder.
+DATA_PATHS = ("inputs", "calibration", "labels", "classes")
+
 
 class ModelSettings(msgspec.Struct, frozen=True, kw_only=True):
     """What the flags or a MODEL.toml say about a model's data. None stands for the default."""
@@ -19,6 +22,13 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True):
     std: tuple[float, ...] | None = None
     channels: Literal["rgb", "bgr"] | None = None
     resize: Literal["stretch", "letterbox", "crop"] | None = None
+    # A built-in task, a name from the settings, or FILE.py:NAME.
+    task: str | None = None
+    labels: str | None = None
+    classes: str | None = None
+    max_drop: float | None = None
+    # By its name in the settings, a function as FILE.py:NAME.
+    named_tasks: dict[str, str] = {}
     # By output name, and under "" the one for all others.
     tolerances: dict[str, float] = {}
     # By toolchain. Only a file has them: those of the flags are `Options.vendor_options`.
@@ -27,7 +37,7 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def needs_a_file(self) -> bool:
         """Whether it says anything that a family's case, with inputs of its own, can't take."""
-        return msgspec.structs.replace(self, tolerances={}) != ModelSettings()
+        return msgspec.structs.replace(self, tolerances={}, named_tasks={}) != ModelSettings()
 
 
 class Options(msgspec.Struct, frozen=True, kw_only=True):
@@ -50,6 +60,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     cost_limits: dict[str, float] = {}
     # Absolute paths.
     artifacts: str | None = None
+    outputs: str | None = None
     toolchain_dirs: tuple[str, ...] = ()
     baseline: str | None = None
     # The user's own targets, by toolchain and then name.

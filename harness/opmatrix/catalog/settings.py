@@ -12,11 +12,17 @@ from opmatrix.catalog.devices import Device, address_problem, find_device
 from opmatrix.catalog.documents import FORMAT, convert, mistake, read_toml
 from opmatrix.catalog.flags import memory_size
 from opmatrix.catalog.manifests import Target, locate_files
-from opmatrix.catalog.options import ModelSettings, Options
+from opmatrix.catalog.options import DATA_PATHS, ModelSettings, Options
+from opmatrix.catalog.task_names import function_of
 from opmatrix.records.column import Column, Precision
 from opmatrix.records.costs import COST_NAMES
+from opmatrix.records.task import TASK_NAMES
 
-_PLAIN_MODEL_FLAGS = ("inputs", "calibration", "mean", "std", "channels", "resize")
+_PLAIN_MODEL_FLAGS = (*DATA_PATHS, "mean", "std", "channels", "resize", "task", "max_drop")
+
+
+class _NamedTask(msgspec.Struct, forbid_unknown_fields=True):
+    function: str
 
 
 class _Settings(msgspec.Struct, forbid_unknown_fields=True):
@@ -33,6 +39,7 @@ class _Settings(msgspec.Struct, forbid_unknown_fields=True):
     target: dict[str, dict[str, Target]] = {}
     cost_limits: dict[str, str] = {}
     device: dict[str, Device] = {}
+    task: dict[str, _NamedTask] = {}
 
 
 def _find(start: Path) -> tuple[Path, Any, list[str]] | None:
@@ -69,6 +76,11 @@ def _read(path: Path, data: Any, table: list[str]) -> dict[str, Any]:
     def beside(name: str) -> str:
         return str(path.parent / Path(name.replace("\\", "/")).expanduser())
 
+    for name, task in settings.task.items():
+        if name in TASK_NAMES or not function_of(task.function):
+            problem = 'give it a name of its own, and write function = "FILE.py:NAME"'
+            raise mistake(path, [*table, "task", name], problem)
+    values["task"] = {name: beside(task.function) for name, task in settings.task.items()}
     values["baseline"] = settings.baseline and beside(settings.baseline)
     values["toolchain_dirs"] = tuple(map(beside, settings.toolchain_dirs))
     values["added_targets"] = {
@@ -98,14 +110,15 @@ def read_options(flags: Mapping[str, Any], start: Path) -> Options:
     for name in ("executor", "no_simulate", "no_cache", "timeout", "memory"):
         if flags.get(name):
             values[name] = flags[name]
-    for name in ("baseline", "artifacts"):
+    for name in ("baseline", "artifacts", "outputs"):
         if flags.get(name):
             values[name] = str(start / flags[name])
     values["vendor_options"] = dict(flags.get("option") or ())
     values["model"] = ModelSettings(
         shapes=dict(flags.get("shape") or ()),
         tolerances=dict(flags.get("tolerance") or ()),
-        **{name: flags[name] for name in _PLAIN_MODEL_FLAGS if flags.get(name)},
+        named_tasks=values.pop("task", {}),
+        **{name: flags[name] for name in _PLAIN_MODEL_FLAGS if flags.get(name) not in (None, "")},
     )
     given = tuple(str(start / folder) for folder in flags.get("toolchain_dir") or ())
     values["toolchain_dirs"] = values.get("toolchain_dirs", ()) + given
@@ -136,8 +149,8 @@ def model_flags(settings: ModelSettings) -> list[str]:
     for name in _PLAIN_MODEL_FLAGS:
         if isinstance(value := getattr(settings, name), tuple):
             flags.append(f"--{name}={','.join(f'{number:g}' for number in value)}")
-        elif value:
-            flags += [f"--{name}", value]
+        elif value is not None:
+            flags += [f"--{name.replace('_', '-')}", str(value)]
     for output, limit in settings.tolerances.items():
         flags.append(f"--tolerance={output}={limit!r}" if output else f"--tolerance={limit!r}")
     return flags

@@ -26,7 +26,7 @@ from opmatrix.engine.evaluator import Evaluator
 from opmatrix.executors.environments import Progress
 from opmatrix.history.baselines import known_faults
 from opmatrix.history.runs import Journal, claim_folder
-from opmatrix.records.case import Case
+from opmatrix.records.case import Case, Sample
 from opmatrix.records.errors import BadInput
 from opmatrix.records.result import Status
 from opmatrix.records.run import RunInfo
@@ -65,6 +65,7 @@ def main(args: argparse.Namespace) -> int:
     known = list(known_faults())
     with open_evaluator(options) as evaluator, show_progress() as progress:
         case = load_case(args.model, evaluator)
+        sample = case.load()
         if unused := unused_notice(evaluator.columns(), evaluator.toolchains, options):
             tell(f"Notice: {unused}")
         diagnosis = check(
@@ -101,12 +102,16 @@ def main(args: argparse.Namespace) -> int:
             raise BadInput(f"can't write {args.plot}: {error}") from None
         tell(f"Plot: {args.plot}")
     if args.out:
-        _write_folder(args.out, diagnosis, layers, commands)
+        _write_folder(args.out, diagnosis, sample, layers, commands)
     return diagnosis.exit
 
 
 def _write_folder(
-    folder: Path, diagnosis: Diagnosis, layers: LayerErrors | None, commands: list[str]
+    folder: Path,
+    diagnosis: Diagnosis,
+    sample: Sample,
+    layers: LayerErrors | None,
+    commands: list[str],
 ) -> None:
     """It is a run's folder too, so `diff` and `report` take it."""
     info = RunInfo(
@@ -116,7 +121,7 @@ def _write_folder(
         planned=len(diagnosis.results),
         finished=True,
     )
-    page = render_model_page(diagnosis, layers, commands, info)
+    page = render_model_page(diagnosis, sample, layers, commands, info)
     try:
         with claim_folder(folder):
             remove_reports(folder)

@@ -18,13 +18,14 @@ from opmatrix.catalog.options import Options
 from opmatrix.catalog.toolchains import Toolchain, digest
 from opmatrix.engine.columns import device_kind
 from opmatrix.executors.choice import identity, steering_variables
+from opmatrix.graphs.folders import files_under
 from opmatrix.records.case import Case, Cell, Sample
 from opmatrix.records.column import Column
 from opmatrix.records.errors import HarnessError, Unavailable
 from opmatrix.records.result import Result
 from opmatrix.records.weight_files import file_digest, weights_digest
 
-_JUDGING_LAYERS = ("engine", "devices", "executors", "graphs", "records")
+_JUDGING_LAYERS = ("engine", "devices", "executors", "tasks", "graphs", "records")
 
 
 @cache
@@ -45,14 +46,15 @@ class Keys:
     ) -> None:
         self._toolchains, self._options, self._load = toolchains, options, load
         self._columns: dict[Column, str | None] = {}
-        self._samples: WeakKeyDictionary[Case, tuple[str, str, str]] = WeakKeyDictionary()
+        self._samples: WeakKeyDictionary[Case, tuple[str, str, str, str]] = WeakKeyDictionary()
 
     def of_result(self, cell: Cell) -> str | None:
         options = self._options
         if cell.column.device:
             return None  # A board's runtime and driver can change under us.
         limits = repr((options.timeout, options.memory, options.model.tolerances))
-        return (parts := self._parts(cell)) and digest(*parts, limits)
+        parts = self._parts(cell)
+        return digest(*parts, limits) if parts and parts[2] else None
 
     def of_artifact(self, cell: Cell) -> str | None:
         return (parts := self._parts(cell)) and digest(*parts[:2])
@@ -73,11 +75,12 @@ class Keys:
                 self._samples[case] = _sample_digests(self._load(case))
         except (Unavailable, HarnessError, OSError):
             return None  # Trying the cell meets the same trouble, and reports it.
-        model, calibration, rest = self._samples[case]
+        model, calibration, inputs, task = self._samples[case]
+        rest = task and inputs + task
         if column.precision != "int8":
             return where, model, rest
         # With no data of its own, int8 is calibrated on the inputs.
-        return where, model + (calibration or rest), rest
+        return where, model + (calibration or inputs), rest
 
 
 def _column_digest(toolchain: Toolchain, column: Column) -> str | None:
@@ -94,16 +97,28 @@ def _column_digest(toolchain: Toolchain, column: Column) -> str | None:
     return digest(_harness_digest(), software, msgspec.json.encode(settings))
 
 
-def _sample_digests(sample: Sample) -> tuple[str, str, str]:
-    """Of the model, of its calibration, and of all else that its verdict depends on."""
-    sets, calibration = sample.all_input_sets, sample.given_calibration
+def _sample_digests(sample: Sample) -> tuple[str, str, str, str]:
+    """Of the model, of its calibration, of its inputs with their limits, and of its task."""
+    sets, calibration = sample.given_sets, sample.given_calibration
     facts = (sample.checker_complaint, sample.resized, sample.inputs_from, sample.tolerances)
-    rest = hashlib.sha256(repr((facts, sets and sets.digest)).encode())
+    rest = hashlib.sha256(repr((facts, sample.holds_out, sets and sets.digest)).encode())
     for name, array in (*sample.inputs.items(), *enumerate(sample.expected or ())):
         rest.update(repr((name, array.dtype.str, array.shape)).encode())
         rest.update(array.tobytes())
     model = digest(sample.model, weights_digest(sample.weights))
-    return model, calibration.digest if calibration else "", rest.hexdigest()
+    return model, calibration.digest if calibration else "", rest.hexdigest(), _task_digest(sample)
+
+
+def _task_digest(sample: Sample) -> str:
+    """Empty for a function of the user's, which may read anything."""
+    task = sample.task
+    if task is None or task.function:
+        return "" if task else "none"
+    files = {}
+    for path in filter(None, [task.labels, task.classes]):
+        for file in files_under(path) if path.is_dir() else [path]:
+            files[file.relative_to(path).as_posix(), path is task.labels] = file_digest(file)
+    return digest(repr((task.name, task.max_drop, task.outputs, sample.images, files)))
 
 
 def _path(key: str) -> Path:

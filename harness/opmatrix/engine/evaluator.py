@@ -146,8 +146,9 @@ class Evaluator:
         return result
 
     def recall(self, cell: Cell) -> Result | None:
-        if self.options.artifacts and not (cell.case.is_candidate or cell.column.simulated):
-            return None  # Only a new build gives the file.
+        keeps_files = self.options.artifacts or self.options.outputs
+        if keeps_files and not (cell.case.is_candidate or cell.column.simulated):
+            return None  # Only a new try gives them.
         key = self._keys.of_result(cell)
         known = cache.recall(key) if key else None
         return known and result_for(cell, **msgspec.structs.asdict(known) | {"cached": True})

@@ -1,26 +1,34 @@
 """Answers the judge's questions about a model, by running it on the reference runtimes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import count
 from typing import TYPE_CHECKING
 
 import numpy as np
 import onnx
 
-from opmatrix.engine.judge.expectations import Outputs
+from opmatrix.engine.judge.expectations import Outputs, SizesOverInputs
 from opmatrix.executors.runtime import ReferenceFailure, Runtime, RuntimeName
 from opmatrix.graphs.nodes import all_nodes, attributes, opset_of
 from opmatrix.graphs.origins import Origins, trace_origins
 from opmatrix.graphs.randomness import random_outputs
 from opmatrix.records.case import Array, NumberFormat, Sample
+from opmatrix.records.magnitudes import magnitude
+from opmatrix.records.spool import Spool
 
 if TYPE_CHECKING:
     from opmatrix.engine.rounded_runs import RoundedRuns
+    from opmatrix.tasks.task import Task
 
 _RUNTIMES: tuple[RuntimeName, ...] = ("onnxruntime", "onnx.reference")
 # onnxruntime has missed an output if it is off by this share of it.
 _MISSED_SHARE = 1e-3
+# On so many inputs the usual noise of rounding is measured, and the usual size of the outputs.
+_NOISE_SETS = 2
+_SIZE_SETS = 9
+# Up to so many small sets keep their rounded runs, as each column and build is judged on them.
 _KEPT_SETS = 16
 _SMALL_BYTES = 2 << 20
 
@@ -34,19 +42,26 @@ class References:
         self.model: onnx.ModelProto = first.model if first else onnx.load_from_string(sample.model)
         self.output_names = [value.name for value in self.model.graph.output]
         self._answers: dict[RuntimeName, Outputs | ReferenceFailure] = {}
-        self._rounded_runs: dict[NumberFormat, list[Outputs]] = {}
-        self._kept: dict[object, References] = {}
+        self._rounded_runs: dict[tuple[NumberFormat, bool, int], Outputs | None] = {}
+        self._kept: dict[int, References] = {}
+        self._spool = Spool()
 
-    def on_inputs(self, inputs: Mapping[str, Array]) -> "References":
-        """The first few small ones are kept, since a search judges each of its builds on them."""
-        first = self._first or self
-        references = References(self._runtime, replace(self.sample, inputs=inputs), first)
-        if sum(each.nbytes for each in (*inputs.values(), *(first.outputs or ()))) > _SMALL_BYTES:
-            return references
-        key = tuple((name, each.shape, each.tobytes()) for name, each in inputs.items())
-        if len(first._kept) < _KEPT_SETS:
-            return first._kept.setdefault(key, references)
-        return first._kept.get(key, references)
+    def of_set(self, number: int) -> "References":
+        """Of one of the sample's sets of inputs. onnxruntime runs each only once."""
+        if not number or number in self._kept:
+            return self._kept.get(number, self)
+        sets = self.sample.given_sets
+        assert sets
+        other = References(self._runtime, replace(self.sample, inputs=sets.load(number)), self)
+        if (known := self._spool.get(number)) is not None:
+            other._answers[_RUNTIMES[0]] = known
+        elif (outputs := other._outputs_of(_RUNTIMES[0])) is not None:
+            self._spool.put(number, outputs)
+        size = sum(each.nbytes for each in (*self.sample.inputs.values(), *(self.outputs or ())))
+        is_small = size <= _SMALL_BYTES and len(sets) <= _KEPT_SETS
+        if is_small or number in sets.spread(_NOISE_SETS):
+            self._kept[number] = other
+        return other
 
     def answer(self, name: RuntimeName) -> Outputs | ReferenceFailure:
         if name not in self._answers:
@@ -92,11 +107,15 @@ class References:
     @cached_property
     def undecided(self) -> dict[str, str]:
         """By name, the outputs that chance decides, each with the reason."""
+        if self._first:
+            return self._first.undecided
         found = random_outputs(self.model, self.sample.inputs)
         return {name: f"{operator} is random" for name, operator in found.items()}
 
     @cached_property
     def origins(self) -> list[Origins]:
+        if self._first and _shapes(self._first.outputs) == _shapes(self.outputs):
+            return self._first.origins
         return trace_origins(self.sample, self.model, self._run_variant)
 
     def is_residue(self, index: int) -> bool:
@@ -107,39 +126,64 @@ class References:
         computed, wanted = outputs[index], self.sample.expected[index]
         if wanted.dtype.kind != "f" or computed.shape != wanted.shape:
             return False
-        floats = (array for array in self.sample.inputs.values() if array.dtype.kind == "f")
-        largest = max((np.abs(a).max(initial=0, where=np.isfinite(a)) for a in floats), default=0)
         missed_by = np.abs(computed - wanted).max(initial=0)
-        last_bit = float(largest) * float(np.finfo(np.float32).eps)
+        last_bit = self.input_magnitude * float(np.finfo(np.float32).eps)
         return bool(_MISSED_SHARE * np.abs(wanted).max(initial=0) < missed_by <= last_bit)
 
+    @property
+    def input_magnitude(self) -> float:
+        return max(map(magnitude, self.sample.inputs.values()), default=0)
+
     @cached_property
-    def calibrated_sizes(self) -> Outputs | None:
+    def sizes_over_inputs(self) -> SizesOverInputs | None:
         if self._first:
-            return self._first.calibrated_sizes
-        sets = self.sample.given_calibration
-        if not sets or self.outputs is None:
+            return self._first.sizes_over_inputs
+        if not (sets := self.sample.all_input_sets) or (largest := self.outputs) is None:
             return None
-        largest = tuple(np.zeros_like(output) for output in self.outputs)
+        some, wanted = [], sets.spread(_SIZE_SETS)
         for number in range(len(sets)):
-            run = self._run_variant(replace(self.sample, inputs=sets.load(number))) or largest
-            largest = tuple(
-                np.fmax(np.abs(old), np.abs(new))
-                if old.shape == new.shape and old.dtype.kind == "f"
-                else old
-                for old, new in zip(largest, run, strict=True)
-            )
-        return largest
+            if outputs := self.of_set(number).outputs:
+                # An output whose shape follows the data has no sizes to share.
+                largest = tuple(
+                    np.fmax(np.abs(old), np.abs(new)) if old.shape == new.shape else np.zeros(0)
+                    for old, new in zip(largest, outputs, strict=True)
+                )
+                some += [outputs] * (number in wanted)
+        return SizesOverInputs(largest, some)
+
+    @property
+    def yardsticks(self) -> Sequence["References"]:
+        first = self._first or self
+        sets = first.sample.given_sets
+        some = map(first.of_set, sets.spread(_NOISE_SETS) if sets else [0])
+        return [each for each in some if each.outputs is not None]
+
+    @cached_property
+    def task(self) -> "Task | None":
+        """The user's own, or one that is plain from the model. Only the whole model has one."""
+        request, sets = self.sample.task, self.sample.given_sets
+        if not (request and sets and request.outputs == tuple(self.output_names)):
+            return None
+        from opmatrix.tasks.choice import choose_task
+
+        return choose_task(self.sample, self.model, self.outputs) if self.outputs else None
 
     @property
     def is_users_data(self) -> bool:
         return self.sample.inputs_from == "given" and self.sample.expected is None
 
-    def rounded_runs(self, number_format: NumberFormat) -> Sequence[Outputs]:
-        if number_format not in self._rounded_runs:
-            runs = self.rounding.runs(self.sample.inputs, number_format)
-            self._rounded_runs[number_format] = list(map(self._around_own_outputs, runs))
-        return self._rounded_runs[number_format]
+    def rounded_runs(
+        self, number_format: NumberFormat, on_judged_inputs: bool = False
+    ) -> Iterator[Outputs]:
+        # A calibration that opmatrix makes up is of the judged inputs already.
+        on_judged_inputs &= number_format == "int8" and bool(self.sample.given_calibration)
+        for number in count():
+            if (key := (number_format, on_judged_inputs, number)) not in self._rounded_runs:
+                run = self.rounding.run(self.sample.inputs, number_format, number, on_judged_inputs)
+                self._rounded_runs[key] = run and self._around_own_outputs(run)
+            if not (run := self._rounded_runs[key]):
+                return
+            yield run
 
     def _around_own_outputs(self, run: Outputs) -> Outputs:
         """Where the case has outputs of its own, only what rounding moves may differ from them."""
@@ -163,6 +207,10 @@ class References:
             return self._runtime.run(self.runtime_name, variant) if self.runtime_name else None
         except ReferenceFailure:
             return None
+
+
+def _shapes(outputs: Outputs | None) -> list[tuple[int, ...]]:
+    return [output.shape for output in outputs or ()]
 
 
 def _is_misread(node: onnx.NodeProto, opset: int) -> bool:

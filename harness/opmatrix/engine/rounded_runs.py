@@ -1,6 +1,6 @@
 """Runs a model as correct implementations of a number format would, on the reference."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 
@@ -15,11 +15,14 @@ from opmatrix.graphs.rounding import GAINS, Ranges, Rounder, gain_sets
 from opmatrix.records.case import Array, NumberFormat, Sample
 from opmatrix.records.weight_files import weights_folder
 
+# So many of the judged inputs stand for all of them as a calibration.
+_JUDGED_SETS = 16
+
 
 class RoundedRuns:
     def __init__(self, sample: Sample, model: onnx.ModelProto, run: Runner) -> None:
         self._sample, self._model, self._run = sample, model, run
-        self._rounded: dict[NumberFormat, bytes] = {}
+        self._rounded: dict[tuple[NumberFormat, bool], bytes] = {}
 
     @cached_property
     def rounder(self) -> Rounder | None:
@@ -31,10 +34,21 @@ class RoundedRuns:
     @cached_property
     def ranges(self) -> Ranges | None:
         """What each tensor spans over the calibration samples that the toolchain is given."""
+        if given := self._sample.given_calibration:
+            return self._ranges_over(map(given.load, range(len(given))))
+        return self._ranges_over(calibration_samples(dict(self._sample.inputs)))
+
+    @cached_property
+    def _judged_ranges(self) -> Ranges | None:
+        sets = self._sample.given_sets
+        some = map(sets.load, sets.spread(_JUDGED_SETS)) if sets else [self._sample.inputs]
+        return self._ranges_over(some)
+
+    def _ranges_over(self, samples: Iterable[Mapping[str, Array]]) -> Ranges | None:
         assert self.rounder
         names = self.rounder.tensors("int8")
         probe = replace(self._sample, model=self.rounder.range_probe())
-        samples = self._calibration() if names else ()
+        samples = samples if names else ()
         runs = [each for inputs in samples if (each := self._run(replace(probe, inputs=inputs)))]
         if not runs:
             return None
@@ -42,31 +56,28 @@ class RoundedRuns:
         lows, highs = ends[:, 0::2].min(axis=0), ends[:, 1::2].max(axis=0)
         return dict(zip(names, zip(lows.tolist(), highs.tolist(), strict=True), strict=True))
 
-    def _calibration(self) -> Iterator[Mapping[str, Array]]:
-        if given := self._sample.given_calibration:
-            return map(given.load, range(len(given)))
-        return iter(calibration_samples(dict(self._sample.inputs)))
-
-    def runs(
+    def run(
         self,
         inputs: Mapping[str, Array],
         number_format: NumberFormat,
+        number: int = 0,
+        on_judged_inputs: bool = False,
         only: Collection[str] | None = None,
-    ) -> list[Outputs]:
-        """The first is the format's own rounding. With `only`, it alone is made, and of just those
-        tensors. Empty if the reference can't run the rounded model."""
+    ) -> Outputs | None:
+        """Number 0 is the format's own rounding. With `only`, just those tensors are rounded. None
+        past the last number, or if the reference can't run the rounded model."""
         if self.rounder is None:
-            return []
-        ranges = self.ranges if number_format == "int8" else {}
+            return None
+        ranges: Ranges | None = {}
+        if number_format == "int8":
+            ranges = self._judged_ranges if on_judged_inputs else self.ranges
         count = len(self.rounder.tensors(number_format))
-        if ranges is None or not count:
-            return []
-        sets = gain_sets(number_format, count)
+        if ranges is None or not count or number >= len(gains := gain_sets(number_format, count)):
+            return None
+        key = number_format, on_judged_inputs
         if only is not None:
-            model, sets = self.rounder.rounded(number_format, ranges, only), sets[:1]
-        elif not (model := self._rounded.get(number_format, b"")):
-            model = self._rounded[number_format] = self.rounder.rounded(number_format, ranges)
-        runs = (
-            self._run(replace(self._sample, model=model, inputs={**inputs, GAINS: g})) for g in sets
-        )
-        return [outputs for outputs in runs if outputs is not None]
+            model = self.rounder.rounded(number_format, ranges, only)
+        elif not (model := self._rounded.get(key, b"")):
+            model = self._rounded[key] = self.rounder.rounded(number_format, ranges)
+        fed = {**inputs, GAINS: gains[number]}
+        return self._run(replace(self._sample, model=model, inputs=fed))

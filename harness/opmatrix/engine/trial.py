@@ -2,8 +2,9 @@
 
 import shutil
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -20,12 +21,13 @@ from opmatrix.devices.access import DeviceAccess
 from opmatrix.devices.running import run_on_device
 from opmatrix.engine.columns import device_kind, uses_runner
 from opmatrix.engine.judge.converted import beside_converted, is_converters_fault
-from opmatrix.engine.judge.expectations import Criteria
-from opmatrix.engine.judge.several import worst_of
+from opmatrix.engine.judge.expectations import Criteria, Expectations
+from opmatrix.engine.judge.several import Inputs, judge_inputs
 from opmatrix.engine.judge.simulation import predict
 from opmatrix.engine.judge.verdict import Subject, Verdict, judge
 from opmatrix.engine.lane import Lane
 from opmatrix.engine.references import References
+from opmatrix.engine.saved_outputs import save_outputs
 from opmatrix.executors.cell_files import Answer, ConverterFailed, Order
 from opmatrix.executors.runtime import Runtime
 from opmatrix.graphs.bounds import GIB
@@ -85,12 +87,15 @@ class Bench:
             references = self.references(sample)
             _require_valid_model(references)
             facts = _describe(references.model, sample)
+            if sample.task and sample.task.is_asked_for:
+                references.task  # noqa: B018  Bad labels are named before any time is spent.
             if column.simulated:
                 verdict, facts["details"] = self._predict(toolchain, column, references)
                 return Trial(verdict, facts)
             self.runtime.start()
         if column.precision == "int8":
-            facts["calibration"] = _calibration_source(sample)
+            sample = sample.judged_in("int8")
+            facts |= _calibration_facts(sample)
         keeps = bool(self._options.artifacts) and not cell.case.is_candidate
         prepared = prepared_form(toolchain, sample)
         limits = Limits(cell.case.time_limit or self._limits.timeout, self._limits.memory)
@@ -116,6 +121,8 @@ class Bench:
             seen = answer.seen
         with self._judging:
             verdict = self._verdict(toolchain, order, answer, reading, references)
+        if self._options.outputs and seen.outputs is not None and not cell.case.is_candidate:
+            save_outputs(order, answer, Path(self._options.outputs, cell.id))
         if is_cut_short:
             what = f"only {answer.sets_run} inputs" if answer.sets_run else "no values"
             remark = f"{what} were compared: the simulator needs more time; raise --timeout"
@@ -162,11 +169,7 @@ class Bench:
         reading: Reading,
         references: References,
     ) -> Verdict:
-        def of(answer: Answer, reading: Reading) -> Verdict:
-            verdicts = self._verdicts(toolchain, order, answer, reading, references)
-            sets = order.sample.all_input_sets
-            return worst_of(verdicts, sets.names) if sets else next(verdicts)
-
+        of = partial(self._verdict_on_inputs, toolchain, order, references)
         if not (readers := answer.converted_outputs):
             return of(answer, reading)
         on_cpu = Observation(ending="finished", depth="executed", outputs=readers[0]())
@@ -176,15 +179,14 @@ class Bench:
             raise ConverterFailed(answer.seen.notes, how)
         return beside_converted(of(answer, reading), converted)
 
-    def _verdicts(
+    def _verdict_on_inputs(
         self,
         toolchain: Toolchain,
         order: Order,
+        references: References,
         answer: Answer,
         reading: Reading,
-        references: References,
-    ) -> Iterator[Verdict]:
-        """One for each set of inputs that gave outputs, or else one for the cell."""
+    ) -> Verdict:
         sample, seen, manifest = order.sample, answer.seen, toolchain.manifest
         criteria = Criteria(
             order.column.precision,
@@ -193,14 +195,23 @@ class Bench:
             manifest.keeps_scalar_outputs,
         )
         subject = Subject(_names(references.model), sample.resized)
-        first = judge(seen, reading, subject, references, criteria, order.scaled_limits)
-        yield first
-        sets = sample.all_input_sets
-        if sets and first.depth and seen.outputs is not None:
-            for number in range(1, order.set_count if answer.sets_run is None else answer.sets_run):
-                other = msgspec.structs.replace(seen, outputs=answer.outputs_of(number))
-                expectations = references.on_inputs(sets.load(number))
-                yield judge(other, reading, subject, expectations, criteria, order.scaled_limits)
+
+        def of_one(seen: Observation, expectations: Expectations, criteria: Criteria) -> Verdict:
+            return judge(seen, reading, subject, expectations, criteria, order.scaled_limits)
+
+        sets, every = sample.given_sets, references.sample.given_sets
+        if not (sets and every) or seen.ending != "finished" or reading.refusal or not seen.outputs:
+            return of_one(seen, references, criteria)
+        numbers = range(len(sets)) if sets is every else references.sample.held_out
+
+        def load(position: int) -> tuple[Observation, Expectations]:
+            outputs = answer.outputs_of(position) if position else seen.outputs
+            return msgspec.structs.replace(seen, outputs=outputs), references.of_set(
+                numbers[position]
+            )
+
+        names = sets.names[: order.set_count if answer.sets_run is None else answer.sets_run]
+        return judge_inputs(Inputs(names, load, of_one), criteria, references.task)
 
 
 def prepared_form(toolchain: Toolchain, sample: Sample) -> Any:
@@ -242,13 +253,22 @@ def _require_valid_model(references: References) -> None:
         )
 
 
-def _calibration_source(sample: Sample) -> str:
-    given = sample.given_calibration
+def _calibration_facts(sample: Sample) -> dict[str, Any]:
+    given, judged = sample.given_calibration, sample.given_sets
     if not (
         given.is_finite if given else all(np.isfinite(a).all() for a in sample.inputs.values())
     ):
         raise Unavailable("int8 can't be calibrated on inputs that hold NaN or infinity")
-    return "given" if given else "generated"
+    if not given:
+        return {"calibration": "generated"}
+    calibrating = set(given.contents)
+    shared = sum(each in calibrating for each in judged.contents) if judged else 0
+    return {
+        "calibration": "given",
+        "calibration_sets": len(given),
+        "held_out": sample.holds_out and not shared,
+        "judged_calibration_sets": shared,
+    }
 
 
 def _keep(artifact: Path, folder: Path, cell_id: str) -> None:

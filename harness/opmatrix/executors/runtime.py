@@ -24,6 +24,8 @@ _FIRST_WINDOWS_CRASH_STATUS = 0xC0000000
 # A run meets a model again with each column, so slow answers are kept, the latest up to this size.
 _SLOW_SECONDS = 0.05
 _KEPT_BYTES = 32 << 20
+# A model and its rounded forms are often run on several inputs in turn.
+_OPEN_MODELS = 3
 
 
 class ReferenceFailure(Exception):
@@ -35,6 +37,8 @@ class Runtime:
         self._limits = limits
         self._process: subprocess.Popen[bytes] | None = None
         self._kept: dict[bytes, tuple[dict[str, Any], dict[str, bytes]]] = {}
+        # The models that the child holds, each with its digest, the last used last.
+        self._open: dict[tuple[bytes, str | None], str] = {}
         self._lock = threading.RLock()
         self._is_cancelled = False
 
@@ -55,23 +59,22 @@ class Runtime:
 
     def run(self, name: RuntimeName, sample: Sample) -> tuple[Array, ...]:
         folder = weights_folder(sample.weights)
+        model = sample.model, str(folder) if folder else None
         request = {
             "runtime": name,
             "inputs": list(sample.inputs),
-            "folder": folder and str(folder),
+            "model": self._open.get(model) or _digest(sample),
+            "folder": model[1],
             "timeout": self._limits.timeout,
             "memory": self._limits.memory,
         }
         files = {str(index): wire.pack(array) for index, array in enumerate(sample.inputs.values())}
-        files["model"] = sample.model
-        key = hashlib.sha256(
-            repr((name, request["inputs"], weights_digest(sample.weights))).encode()
-        )
+        key = hashlib.sha256(repr((name, request["inputs"], request["model"])).encode())
         for content in files.values():
             key.update(content)
         with self._lock:
             began = time.monotonic()
-            reply, outputs = self._kept.get(key.digest()) or self._ask(request, files)
+            reply, outputs = self._kept.get(key.digest()) or self._ask(request, files, model)
             if time.monotonic() - began > _SLOW_SECONDS:
                 self._keep(key.digest(), reply, outputs)
         if "failure" in reply:
@@ -79,12 +82,17 @@ class Runtime:
         return tuple(wire.unpack(data) for data in outputs.values())
 
     def _ask(
-        self, request: dict[str, Any], files: dict[str, bytes]
+        self, request: dict[str, Any], files: dict[str, bytes], model: tuple[bytes, str | None]
     ) -> tuple[dict[str, Any], dict[str, bytes]]:
         for _ in range(2):
             process = self.start()
+            unsent = {} if self._open.pop(model, None) else {"model": model[0]}
+            # A large model, which has its weights in a folder, is the only one.
+            kept = [] if model[1] else list(self._open.items())[1 - _OPEN_MODELS :]
+            self._open = {**dict(kept), model: request["model"]}
             try:
-                wire.send(cast(IO[bytes], process.stdin), request, files)
+                asked = request | {"open": list(self._open.values())}
+                wire.send(cast(IO[bytes], process.stdin), asked, files | unsent)
                 return wire.receive(cast(IO[bytes], process.stdout))
             except (wire.WireError, OSError):
                 with suppress(subprocess.TimeoutExpired):
@@ -114,11 +122,15 @@ class Runtime:
             process.kill()
 
     def close(self) -> None:
-        process, self._process = self._process, None
+        process, self._process, self._open = self._process, None, {}
         if process:
             process.kill()
             with suppress(OSError), process:
                 pass
+
+
+def _digest(sample: Sample) -> str:
+    return (hashlib.sha256(sample.model).digest() + weights_digest(sample.weights)).hex()
 
 
 def _own_fault(status: int) -> str | None:

@@ -14,9 +14,9 @@ import psutil
 from opmatrix.executors.guest import wire
 from opmatrix.executors.runtime import OVER_MEMORY, OVER_TIME
 
-# A model and its rounded forms are often run on several inputs in turn.
-_KEPT_SESSIONS = 3
-_sessions: dict[tuple[bytes, str | None], Any] = {}
+# Both by the digest of a model.
+_models: dict[str, bytes] = {}
+_sessions: dict[str, Any] = {}
 
 
 def _session(model: bytes, folder: str | None) -> Any:
@@ -34,19 +34,16 @@ def _session(model: bytes, folder: str | None) -> Any:
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
-def _onnxruntime(model: bytes, inputs: dict[str, Any], folder: str | None) -> Any:
-    if (model, folder) not in _sessions:
-        # Before the new one is made, and all of them if it is large.
-        for key in list(_sessions)[: None if folder else 1 - _KEPT_SESSIONS]:
-            del _sessions[key]
-        _sessions[model, folder] = _session(model, folder)
-    return _sessions[model, folder].run(None, inputs)
+def _onnxruntime(model: str, inputs: dict[str, Any], folder: str | None) -> Any:
+    if model not in _sessions:
+        _sessions[model] = _session(_models[model], folder)
+    return _sessions[model].run(None, inputs)
 
 
-def _onnx_reference(model: bytes, inputs: dict[str, Any], folder: str | None) -> Any:
+def _onnx_reference(model: str, inputs: dict[str, Any], folder: str | None) -> Any:
     import onnx.reference
 
-    proto = onnx.load_from_string(model)
+    proto = onnx.load_from_string(_models[model])
     if folder:
         onnx.load_external_data_for_model(proto, folder)
     return onnx.reference.ReferenceEvaluator(proto).run(None, inputs)
@@ -67,9 +64,14 @@ def _watch(busy: dict[str, float]) -> None:
 
 
 def _answer(request: dict[str, Any], files: dict[str, bytes]) -> dict[str, bytes]:
+    for model in _models.keys() - set(request["open"]):
+        del _models[model]
+        _sessions.pop(model, None)
+    if "model" in files:
+        _models[request["model"]] = files["model"]
     run = _onnxruntime if request["runtime"] == "onnxruntime" else _onnx_reference
     inputs = {name: wire.unpack(files[str(i)]) for i, name in enumerate(request["inputs"])}
-    outputs = run(files["model"], inputs, request["folder"])
+    outputs = run(request["model"], inputs, request["folder"])
     for output in outputs:
         if not isinstance(output, np.ndarray | np.generic) or not wire.can_pack(output):
             raise TypeError("an output is a sequence, text or a type that numpy lacks")

@@ -15,6 +15,7 @@ from opmatrix.graphs.frozen_inputs import freeze
 from opmatrix.graphs.given_inputs import archived_name
 from opmatrix.graphs.input_files import (
     InputSource,
+    calibrating_part,
     find_sources,
     input_sets,
     is_image,
@@ -27,6 +28,7 @@ from opmatrix.graphs.shapes import fix_shapes
 from opmatrix.graphs.weights import LARGE_MODEL_BYTES, as_files, for_checker
 from opmatrix.records.case import Array, ImageRules, Sample
 from opmatrix.records.errors import BadInput
+from opmatrix.records.task import TaskRequest
 
 _EXPORTERS = {
     **dict.fromkeys([".pt", ".pth", ".pt2", ".safetensors"], "torch.onnx.export"),
@@ -34,6 +36,7 @@ _EXPORTERS = {
 }
 _NUMPY_TYPES = {*range(1, 8), *range(9, 14)}  # ONNX's codes for the numbers that .npy holds
 _USUAL_IMAGES = ImageRules()
+_GUESSED_TASK = TaskRequest()
 
 
 def load_sample(
@@ -43,6 +46,7 @@ def load_sample(
     *,
     calibration: Path | None = None,
     images: ImageRules = _USUAL_IMAGES,
+    task: TaskRequest = _GUESSED_TASK,
     tolerances: Mapping[str, float] | None = None,
     optional_names: Collection[str] = (),
     frozen: Mapping[str, object] | None = None,
@@ -54,6 +58,8 @@ def load_sample(
     if inputs is None and path.with_suffix(".npz").is_file():
         inputs = path.with_suffix(".npz")
     try:
+        if task.is_asked_for and not inputs:
+            raise BadInput("made-up inputs have no task; give your own with --inputs")
         _check_bounds(model.graph)
         _check_names(model.graph)
         for value in fed_inputs(model.graph):
@@ -68,7 +74,9 @@ def load_sample(
         changed, weights = set_weights_aside(model, path)
         if changed:  # Parsed anew, as protobuf frees nothing of a message that is still alive.
             model = onnx.load_from_string(content := model.SerializeToString())
-        sources = [find_sources(each) if each else None for each in (inputs, calibration)]
+        sources = [
+            find_sources(each, task.labels) if each else None for each in (inputs, calibration)
+        ]
         given = (
             stored_arrays(first[0], model, frozen or ())
             if (first := sources[0] or sources[1])
@@ -78,6 +86,10 @@ def load_sample(
         sets, calibration_sets = (
             each and input_sets(each, model, images, frozen or ()) for each in sources
         )
+        is_one_folder = sets and set((calibration_sets or sets).contents) == set(sets.contents)
+        calibrating = calibrating_part(sets) if sets and is_one_folder else None
+        files = {source.name: source.paths[0] for source in sources[0] or (sources[1] or [])[:1]}
+        outputs = tuple(value.name for value in model.graph.output)
         # Real data says more than noise does, and the user has given no other.
         sets = sets or (calibration_sets and calibration_sets.some([0]))
         sample = Sample(
@@ -87,7 +99,10 @@ def load_sample(
             resized=notices is not None,
             inputs_from="given" if sets else "generated",
             tolerances={n: t for n, t in (tolerances or {}).items() if n in own or not n},
-            calibration=calibration_sets or sets or None,
+            calibration=calibrating or calibration_sets or sets or None,
+            holds_out=calibrating is not None,
+            images=images,
+            task=replace(task, outputs=outputs, files=files) if sets else None,
         )
     except BadInput as error:
         raise BadInput(f"{path}: {error}") from None
@@ -99,7 +114,8 @@ def load_sample(
         notices.append(
             f"no inputs are given, so it is judged on {sets.names[0]} of the calibration"
         )
-    notices += _image_notices(images, any(map(is_image, _paths(sources))))
+    if images != _USUAL_IMAGES and not any(map(is_image, _paths(sources))):
+        notices.append("mean, std, channels and resize apply only to images")
     if complaint := _strict_complaint(for_checker(sample)):
         notices.append(f"the strict ONNX checker rejects this file: {complaint}")
     sample = replace(sample, notices=tuple(notices), checker_complaint=complaint)
@@ -108,16 +124,6 @@ def load_sample(
 
 def _paths(sources: Iterable[list[InputSource] | None]) -> Iterator[Path]:
     return (path for some in sources for source in some or () for path in source.paths)
-
-
-def _image_notices(rules: ImageRules, has_images: bool) -> list[str]:
-    if not has_images:
-        return ["mean, std, channels and resize apply only to images"] * (rules != _USUAL_IMAGES)
-    if rules.std and max(rules.std) < 1:
-        return [
-            "pixels are 0 to 255 here, so multiply a mean and std that are meant for 0 to 1 by 255"
-        ]
-    return []
 
 
 def _check_tolerances(graph: onnx.GraphProto, names: set[str]) -> None:

@@ -7,20 +7,26 @@ import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import onnx
 
 from opmatrix.graphs.bounds import MAX_INPUT_SETS, check_input_bytes
+from opmatrix.graphs.folders import files_under
 from opmatrix.graphs.given_inputs import fit_inputs, read_arrays
 from opmatrix.graphs.nodes import fed_inputs, type_of
 from opmatrix.records.case import Array, ImageRules, InputSets, form_of
 from opmatrix.records.errors import BadInput
+from opmatrix.records.spool import Spool
+from opmatrix.records.task import ENOUGH_INPUTS
 
 _IMAGES = {".bmp", ".gif", ".jfif", ".jpe", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif"}
 _IMAGES |= {".avif", ".heic", ".tiff", ".webp"}
-_ARRAYS = {".npy", ".npz"}
+DATA_SUFFIXES = _IMAGES | {".npy", ".npz"}
+# A quarter of a folder calibrates, within these bounds, but never more than half.
+_FEWEST_CALIBRATING, _MOST_CALIBRATING = 32, 100
 
 
 @dataclass(frozen=True)
@@ -35,9 +41,17 @@ def is_image(path: Path) -> bool:
     return path.suffix.lower() in _IMAGES
 
 
-def find_sources(path: Path) -> list[InputSource]:
+def find_sources(path: Path, labels: Path | None = None) -> list[InputSource]:
+    """A folder of `labels` within the folder holds masks, and no inputs."""
     if path.is_dir():
-        sources = [InputSource(f.relative_to(path).as_posix(), (f,)) for f in _data_files(path)]
+        apart = labels.resolve() if labels and labels.resolve() != path.resolve() else None
+        is_inside = apart and apart.is_relative_to(path.resolve())
+        files = files_under(path, DATA_SUFFIXES)
+        files = (
+            f for f in files if not (apart and is_inside and f.resolve().is_relative_to(apart))
+        )
+        found = sorted(islice(files, MAX_INPUT_SETS + 1))
+        sources = [InputSource(file.relative_to(path).as_posix(), (file,)) for file in found]
         if not sources:
             raise BadInput(f"{path} holds no image, .npz or .npy file")
     elif path.suffix.lower() == ".txt":
@@ -47,18 +61,6 @@ def find_sources(path: Path) -> list[InputSource]:
     if len(sources) > MAX_INPUT_SETS:
         raise BadInput(f"{path} has more than {MAX_INPUT_SETS:,} sets of inputs, the limit")
     return sources
-
-
-def _data_files(folder: Path) -> list[Path]:
-    """At any depth, as data sets keep a folder for each class. Labels and hidden files stay out."""
-    found: list[Path] = []
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
-        files = (Path(parent, name) for name in names if not name.startswith("."))
-        found += [file for file in files if file.suffix.lower() in _IMAGES | _ARRAYS]
-        if len(found) > MAX_INPUT_SETS:
-            break
-    return sorted(found)
 
 
 def _listed_sources(listing: Path) -> list[InputSource]:
@@ -112,19 +114,26 @@ def _by_input(source: InputSource, model: onnx.ModelProto) -> dict[str, Path]:
     return dict(zip(names, source.paths, strict=True))
 
 
-def read_set(
-    source: InputSource, model: onnx.ModelProto, rules: ImageRules, ignored: Collection[str] = ()
+def _read_set(
+    source: InputSource,
+    model: onnx.ModelProto,
+    rules: ImageRules,
+    ignored: Collection[str],
+    decoded: Spool,
 ) -> dict[str, Array]:
-    """The shapes of the model's inputs must be fixed."""
+    """The shapes of the model's inputs must be fixed. Each photo is decoded only once."""
     arrays = stored_arrays(source, model, ignored)
     for value in (each for each in fed_inputs(model.graph) if each.name not in arrays):
-        from opmatrix.graphs.images import read_image
+        from opmatrix.graphs.images import as_input, read_pixels
 
         known = type_of(value.type)
         shape = tuple(size or 0 for size in known.shape or ())
         dtype = onnx.helper.tensor_dtype_to_np_dtype(known.element)
         check_input_bytes(math.prod(shape) * dtype.itemsize)
-        arrays[value.name] = read_image(_by_input(source, model)[value.name], shape, dtype, rules)
+        path = _by_input(source, model)[value.name]
+        if not (pixels := decoded.get((path, shape))):
+            decoded.put((path, shape), pixels := (read_pixels(path, shape, rules),))
+        arrays[value.name] = as_input(pixels[0], shape, dtype, rules, path)
     return fit_inputs(arrays, model, source.paths[0])
 
 
@@ -136,16 +145,30 @@ def input_sets(
 ) -> InputSets:
     """Each is read once now, so that a broken file is named before any time is spent on it."""
     inputs_only = onnx.ModelProto(graph=onnx.GraphProto(input=fed_inputs(model.graph)))
+    decoded = Spool()
 
     @lru_cache(maxsize=1)
     def load(number: int) -> dict[str, Array]:
-        return read_set(sources[number], inputs_only, rules, ignored)
+        return _read_set(sources[number], inputs_only, rules, ignored, decoded)
 
-    whole, is_finite = hashlib.sha256(), True
-    for number in reversed(range(len(sources))):
-        whole.update(os.fsencode(sources[number].name))
+    contents, is_finite = [], True
+    for number in range(len(sources)):
+        content = hashlib.sha256()
         for array in load(number).values():
-            whole.update(array.tobytes())
+            content.update(array.tobytes())
             is_finite = is_finite and bool(np.isfinite(array).all())
+        contents.append(content.digest())
     names = tuple(source.name for source in sources)
-    return InputSets(names, load, whole.hexdigest(), form_of(load(0)), is_finite)
+    whole = hashlib.sha256(b"".join(contents) + os.fsencode("\n".join(names))).hexdigest()
+    return InputSets(names, load, whole, form_of(load(0)), is_finite, tuple(contents))
+
+
+def calibrating_part(sets: InputSets) -> InputSets | None:
+    """Of sets that must both calibrate and be judged, those that calibrate. None if they are too
+    few to hold any out. A hash of the name chooses, so that a new photo moves few others."""
+    others = [n for n, content in enumerate(sets.contents) if content != sets.contents[0]]
+    if len(set(sets.contents)) < ENOUGH_INPUTS:
+        return None
+    count = min(len(sets) // 2, max(len(sets) // 4, _FEWEST_CALIBRATING), _MOST_CALIBRATING)
+    others.sort(key=lambda number: hashlib.sha256(os.fsencode(sets.names[number])).digest())
+    return sets.some(sorted(others[:count]))

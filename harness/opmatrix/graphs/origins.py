@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 
 from opmatrix.graphs.intermediates import Runner
-from opmatrix.graphs.nodes import small_constants
+from opmatrix.graphs.nodes import all_nodes, attributes, fed_inputs, small_constants, subgraphs
 from opmatrix.records.case import Array, Sample
 from opmatrix.records.magnitudes import magnitude, size_classes
 
@@ -24,6 +24,11 @@ _SATURATING |= {"Sigmoid", "Softmax", "Softplus", "Swish", "Tanh"}
 _SCORING = {"HardSigmoid", "Sigmoid", "Softmax"}
 _PASSING_ON = _MOVING | _KEEPING_SIZE | {"AveragePool", "Div", "MaxPool", "Mul", "Pow", "Resize"}
 _PASSING_ON |= {"ReduceMax", "ReduceMean", "Sqrt"}
+# The least change of an input can move a result of these by a whole step.
+_JUMPING = {"ArgMax", "ArgMin", "Ceil", "Equal", "Floor", "Greater", "GreaterOrEqual", "Hardmax"}
+_JUMPING |= {"Less", "LessOrEqual", "Mod", "NonMaxSuppression", "NonZero", "Round", "Shrink"}
+_JUMPING |= {"Sign", "ThresholdedRelu", "TopK", "Unique"}
+_FLOATS = {TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.DOUBLE, TensorProto.BFLOAT16}
 # A label is a source's number, plus a multiple of this for each size of factor that it has met.
 _MOST_SOURCES = 4096
 
@@ -35,6 +40,8 @@ class Origins:
     labels: Array
     # Where a value near zero is an ordinary result, as is the score of an absent class.
     saturating: Array
+    # Whether it comes after a choice or a step, which a near tie may tip.
+    jumps: bool = False
 
 
 def trace_origins(sample: Sample, model: onnx.ModelProto, run: Runner) -> list[Origins]:
@@ -45,11 +52,40 @@ def trace_origins(sample: Sample, model: onnx.ModelProto, run: Runner) -> list[O
         inherits = node.op_type in _PASSING_ON and not saturated.isdisjoint(node.input)
         if inherits or node.op_type in _SATURATING:
             saturated.update(node.output)
-    tail = _Tail(model)
+    tail, jumped = _Tail(model), _after_jumps(model)
+    jumps = [value.name in jumped for value in graph.output]
     if tail.joins and (labels := run(replace(sample, model=tail.probe(), expected=None))):
         numbers = [number for name, number in tail.sources.items() if name in saturated]
-        return [Origins(each, np.isin(each % _MOST_SOURCES, numbers)) for each in labels]
-    return [Origins(np.array(0), np.array(value.name in saturated)) for value in graph.output]
+        saturating = [np.isin(each % _MOST_SOURCES, numbers) for each in labels]
+    else:
+        labels = (np.array(0),) * len(graph.output)
+        saturating = [np.array(value.name in saturated) for value in graph.output]
+    return list(map(Origins, labels, saturating, jumps))
+
+
+def _after_jumps(model: onnx.ModelProto) -> set[str]:
+    """Arithmetic on shapes and constants has no near ties."""
+    varying, jumped = {value.name for value in fed_inputs(model.graph)}, set[str]()
+    functions = {each.name for each in model.functions if any(map(_jumps, each.node))}
+    for node in model.graph.node:
+        nodes = [node, *(inner for graph in subgraphs(node) for inner in all_nodes(graph))]
+        reads = {name for each in nodes for name in each.input}
+        if node.op_type not in ("Shape", "Size") and not varying.isdisjoint(reads):
+            varying.update(node.output)
+            if jumped & reads or any(_jumps(each) or each.op_type in functions for each in nodes):
+                jumped.update(node.output)
+    return jumped
+
+
+def _jumps(node: onnx.NodeProto) -> bool:
+    match node.op_type:
+        case "Cast":
+            return attributes(node)["to"] not in _FLOATS
+        case "GridSample":
+            return attributes(node).get("mode") in ("nearest", b"nearest")
+        case "MaxPool":
+            return len(node.output) > 1
+    return node.op_type in _JUMPING
 
 
 class _Tail:

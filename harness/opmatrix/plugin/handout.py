@@ -11,8 +11,9 @@ import msgspec
 
 from opmatrix.catalog.cases import NODE_SUITE, cases_named
 from opmatrix.catalog.model_settings import read_model_settings, settings_path
-from opmatrix.catalog.options import ModelSettings, Options
+from opmatrix.catalog.options import DATA_PATHS, ModelSettings, Options
 from opmatrix.catalog.settings import option_flags
+from opmatrix.catalog.task_names import function_of, task_request
 from opmatrix.catalog.toolchains import Toolchain
 from opmatrix.history.baseline_file import Entry
 from opmatrix.plugin.plan import Plan
@@ -104,6 +105,7 @@ def pack(plan: Plan, remote: bool) -> bytes:
 
 def _files(plan: Plan, paths: list[Path]) -> Iterator[Path]:
     from opmatrix.graphs.external import external_files
+    from opmatrix.graphs.folders import files_under
     from opmatrix.graphs.input_files import find_sources
 
     for path in paths:
@@ -118,6 +120,11 @@ def _files(plan: Plan, paths: list[Path]) -> Iterator[Path]:
             for data in map(Path, filter(None, [settings.inputs, settings.calibration])):
                 yield from filter(Path.is_file, [data])
                 yield from (file for each in find_sources(data) for file in each.paths)
+            task = task_request(settings)
+            for data in filter(
+                None, [task.labels, task.classes, task.function and task.function[0]]
+            ):
+                yield from files_under(data) if data.is_dir() else [data]
     for toolchain in _own_toolchains(plan):
         yield from toolchain.files
         for source in toolchain.manifest.versions.values():
@@ -134,8 +141,11 @@ def _own_toolchains(plan: Plan) -> list[Toolchain]:
 def _with_paths(
     flags: ModelSettings, path_of: Callable[[str], str] = os.path.abspath
 ) -> ModelSettings:
-    inputs, calibration = (path and path_of(path) for path in (flags.inputs, flags.calibration))
-    return msgspec.structs.replace(flags, inputs=inputs, calibration=calibration)
+    paths = {name: path_of(path) for name in DATA_PATHS if (path := getattr(flags, name))}
+    if flags.task and function_of(flags.task):
+        paths["task"] = path_of(flags.task)
+    named_tasks = {name: path_of(function) for name, function in flags.named_tasks.items()}
+    return msgspec.structs.replace(flags, named_tasks=named_tasks, **paths)
 
 
 def unpack(data: bytes, scratch: Path | None) -> Work:

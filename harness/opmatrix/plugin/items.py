@@ -71,7 +71,10 @@ class Runner:
         seen = self._known.pop(cell.id, None) or self._evaluator.evaluate(cell)
         if with_change(seen, listed).change in _SURPRISES:
             seen = self._evaluator.confirm(cell, seen)
-        return msgspec.structs.replace(with_change(seen, listed), command=orders.command(cell))
+        # A run's reports go where CI uploads them, and an answer tells of the user's data.
+        task = seen.task and msgspec.structs.replace(seen.task, examples=())
+        command = orders.command(cell)
+        return msgspec.structs.replace(with_change(seen, listed), command=command, task=task)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from opmatrix.records.column import Column, Precision
+from opmatrix.records.task import TaskRequest
 
 if TYPE_CHECKING:
     import numpy as np
@@ -51,6 +52,8 @@ class InputSets:
     # The `form_of` that each has.
     form: tuple[object, ...]
     is_finite: bool = True
+    # One for each set, of its values alone.
+    contents: tuple[bytes, ...] = ()
 
     def __len__(self) -> int:
         return len(self.names)
@@ -58,7 +61,17 @@ class InputSets:
     def some(self, numbers: Sequence[int]) -> "InputSets":
         names = tuple(self.names[number] for number in numbers)
         load, digest = self.load, f"{self.digest}{list(numbers)}"
-        return replace(self, names=names, load=lambda number: load(numbers[number]), digest=digest)
+        return replace(
+            self,
+            names=names,
+            load=lambda number: load(numbers[number]),
+            digest=digest,
+            contents=tuple(self.contents[number] for number in numbers if self.contents),
+        )
+
+    def spread(self, count: int) -> list[int]:
+        """The numbers of up to so many sets, evenly spaced from the first on."""
+        return sorted({step * len(self) // count for step in range(count)})
 
 
 @dataclass(frozen=True)
@@ -79,14 +92,23 @@ class Sample:
     inputs_from: Provenance = "generated"
     # The user's own limits by output name, and under "" the one for all others.
     tolerances: Mapping[str, float] = field(default_factory=dict)
-    # The first of several sets of inputs, which is `inputs`, and all of them.
+    # The first of the user's sets of inputs, which is `inputs`, and all of them.
     several: tuple[Mapping[str, Array], InputSets] | None = None
     calibration: InputSets | None = None
+    # The calibration is some of those sets, and int8 is judged on the others.
+    holds_out: bool = False
+    images: ImageRules = ImageRules()
+    task: TaskRequest | None = None
+
+    @property
+    def given_sets(self) -> InputSets | None:
+        """None if the inputs are made up, or once an edit has given the sample other ones."""
+        return self.several[1] if self.several and self.several[0] is self.inputs else None
 
     @property
     def all_input_sets(self) -> InputSets | None:
-        """None if there is one set, as there is once an edit has given the sample other inputs."""
-        return self.several[1] if self.several and self.several[0] is self.inputs else None
+        """None if there is only one set."""
+        return sets if (sets := self.given_sets) and len(sets) > 1 else None
 
     @property
     def given_calibration(self) -> InputSets | None:
@@ -96,7 +118,23 @@ class Sample:
 
     def judged_on(self, sets: InputSets) -> "Sample":
         first = dict(sets.load(0))
-        return replace(self, inputs=first, several=(first, sets) if len(sets) > 1 else None)
+        return replace(self, inputs=first, several=(first, sets))
+
+    @property
+    def held_out(self) -> list[int]:
+        """The numbers of the sets that are kept out of the calibration, to judge int8 on."""
+        sets, calibration = self.given_sets, self.given_calibration
+        if not (self.holds_out and sets and calibration):
+            return []
+        taken = set(calibration.contents)
+        return [number for number, each in enumerate(sets.contents) if each not in taken]
+
+    def judged_in(self, precision: Precision) -> "Sample":
+        sets, numbers = self.given_sets, self.held_out if precision == "int8" else []
+        # The first set is always held out, so `inputs` stay the same.
+        if not sets or numbers[:1] != [0]:
+            return self
+        return replace(self, several=(self.inputs, sets.some(numbers)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,6 +6,10 @@ import msgspec
 
 # toolchain: rounding doesn't explain it. precision: the number format can't hold the values.
 Cause = Literal["toolchain", "precision"]
+# What shows that the format is the cause. stored: the right output itself, put in the format, is
+# past the limit. overflow: values pass the range of fp16. rounded: the rounded reference is past
+# the limit too. plausible: it is not, but its error is not far from the toolchain's.
+LossEvidence = Literal["stored", "overflow", "rounded", "plausible"]
 # count: an output is missing, or there is one too many.
 Difference = Literal["count", "shape", "type", "values"]
 
@@ -26,8 +30,11 @@ class PartCheck(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     scale: float
     error: float
     limit: float
-    # Set where the error is past the plain limit, and within what rounding was measured to cause.
-    # `limit` is then that measured allowance, and the error's root mean square has a limit too.
+    # Whether the limit follows the rounded runs, and is not the plain one.
+    by_rounding: bool = False
+    # How many values are past the limit as near ties. `error` is that of the others.
+    near_ties: int = 0
+    # Of an error past the limit: its root mean square, and the most that rounding explains.
     rms_error: float | None = None
     rms_limit: float | None = None
     cause: Cause | None = None
@@ -45,9 +52,14 @@ class OutputCheck(msgspec.Struct, frozen=True, kw_only=True):
     parts: tuple[PartCheck, ...] = ()
     difference: Difference | None = None
     cause: Cause | None = None
+    evidence: LossEvidence | None = None
+    # Of an error past the limit: how many times it is the most that rounding explains.
+    over_rounding: float | None = None
+    # The task judges it, so its error may be past the limit with no fault.
+    by_task: bool = False
     # The figures that people quote, at their worst over all inputs. They decide nothing.
     cosine: float | None = None
     snr_db: float | None = None
-    # Where it looks like class scores, the share of its rows whose best class is the right one.
+    # Of probabilities on real inputs, the share of its rows whose best class is the right one.
     top1: float | None = None
     note: str = ""

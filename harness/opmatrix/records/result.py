@@ -9,12 +9,14 @@ from opmatrix.records.case import Provenance
 from opmatrix.records.column import Column, Executor, Precision
 from opmatrix.records.costs import Costs
 from opmatrix.records.outputs import Cause, Difference, OutputCheck
+from opmatrix.records.task import TaskScore
 
 SCHEMA = 1
 # In `cpu_nodes`, between an operator of the compiler's own and the user's node that it serves.
 ADDED_AT = " added at "
 # The signature of every mismatch whose cause is the precision.
 PRECISION_LOSS = "mismatch:compare:precision"
+WRONG_VALUES = "mismatch:compare:values"
 MISSING_OUTPUT = "mismatch:compare:count"
 # That of a model which takes its device down.
 DEVICE_DOWN = "crash:run:the device went down"
@@ -111,12 +113,18 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     wrong_inputs: int = 0
     worst_input: str | None = None
     outputs: tuple[OutputCheck, ...] = ()
+    task: TaskScore | None = None
     # Of a mismatch: what differs in its worst output, and whose doing that is.
     difference: Difference | None = None
     cause: Cause | None = None
     # None in a result that has no verdict, and `calibration` also where none was used.
     inputs: Provenance | None = None
     calibration: Provenance | None = None
+    # How many of the user's sets calibrated it; whether the judged ones were held out from those,
+    # and else how many of the judged ones are among them.
+    calibration_sets: int = 0
+    held_out: bool = False
+    judged_calibration_sets: int = 0
     # The toolchain's extra packages that this model made it need.
     extra: str | None = None
     # The error of the worst output, where finite values were compared.

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from opmatrix.records.result import Result, Status
+from opmatrix.records.task import TaskScore
 
 
 def status_words(result: Result) -> str:
@@ -18,6 +19,17 @@ def status_words(result: Result) -> str:
     if result.depth == "compiled":
         return f"{result.status} (compiled only)"
     return f"{result.status} (emulated)" if result.depth == "emulated" else result.status.value
+
+
+def task_words(task: TaskScore) -> str:
+    """Such as `top-1 fell from 82.5 to 1.0 on 200 labelled inputs`."""
+    inputs = f"{task.count:,} {'labelled ' * task.labelled}input{'s' * (task.count != 1)}"
+    if not task.labelled and task.reference == 100:
+        return f"{task.measure} is {task.score:.1f} against the reference's decisions on {inputs}"
+    if task.score == task.reference:
+        return f"{task.measure} stayed at {task.score:.1f} on {inputs}"
+    verb = "fell" if task.drop > 0 else "rose"
+    return f"{task.measure} {verb} from {task.reference:.1f} to {task.score:.1f} on {inputs}"
 
 
 def node_words(label: str, operator: str) -> str:

@@ -15,6 +15,7 @@ from opmatrix.reports.chips import chip_lines
 from opmatrix.reports.console import one_line
 from opmatrix.reports.costs import cost_lines
 from opmatrix.reports.output_errors import error_lines, loss_lines
+from opmatrix.reports.task_scores import task_lines
 from opmatrix.reports.terminal import device_lines, print_matrix, status_text
 from opmatrix.searches.check.search import Diagnosis, ModelFault
 from opmatrix.searches.check.turns import Turn
@@ -43,10 +44,14 @@ def diagnosis_sections(diagnosis: Diagnosis) -> list[tuple[str, Sequence[str]]]:
     """Each has a heading, which only a page shows, and may have no lines."""
     return [
         ("Devices", list(device_lines(diagnosis.results))),
+        ("Task", list(task_lines(diagnosis.results))),
         ("Outputs", list(error_lines(diagnosis.results))),
         ("Costs", list(cost_lines(diagnosis.results))),
         ("Across versions", list(_history(diagnosis.turns))),
-        *((f"Fault on {f.newest.toolchain}", list(_finding(f))) for f in diagnosis.findings),
+        *(
+            (f"Fault on {f.newest.toolchain}", list(_finding(f, diagnosis.results)))
+            for f in diagnosis.findings
+        ),
         ("Remarks", list(_caveats(diagnosis))),
     ]
 
@@ -135,7 +140,7 @@ def _title(result: Result, versions: str) -> str:
     return result.column.title(versions)
 
 
-def _finding(finding: ModelFault) -> Iterator[str]:
+def _finding(finding: ModelFault, results: Sequence[Result]) -> Iterator[str]:
     fault = finding.newest
     versions = " and ".join(result.version for result in finding.results)
     versions = versions.replace(" and ", ", ", max(len(finding.results) - 2, 0))
@@ -159,7 +164,7 @@ def _finding(finding: ModelFault) -> Iterator[str]:
     elif finding.culprits is None:
         yield f"  The search for its nodes was {finding.unsearched}."
     elif fault.cause == "precision":
-        yield from loss_lines(fault, next(iter(by_fault.pop(fault.signature, [])), None))
+        yield from loss_lines(fault, next(iter(by_fault.pop(fault.signature, [])), None), results)
     elif not (own := by_fault.pop(fault.signature, [])):
         yield "  No node could be singled out: the cause may be the opset, or the model as a whole."
     elif fault.status is Status.MISMATCH:
@@ -226,8 +231,12 @@ def _caveats(diagnosis: Diagnosis) -> Iterator[str]:
     elif diagnosis.never_ran:
         yield f"No verdict on {', '.join(diagnosis.never_ran)}, which was asked for."
     elif not diagnosis.findings:
-        real = any(not result.simulated for result in verdicts)
-        yield "No fault was found." if real else "No known limit was hit. No real toolchain ran."
+        if not (real := [result for result in verdicts if not result.simulated]):
+            yield "No known limit was hit. No real toolchain ran."
+        elif all(result.unchecked for result in real):
+            yield "It builds, but no values could be compared, so nothing is known of its numbers."
+        else:
+            yield "No fault was found."
     for result in diagnosis.results:
         if result.message and not result.status.is_fault:
             yield f"{_title(result, result.version)}: {result.status}: {one_line(result.message)}"

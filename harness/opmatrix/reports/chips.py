@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from opmatrix.records.result import Result, Status
 from opmatrix.reports.costs import amount_words
+from opmatrix.reports.task_scores import score_words
 from opmatrix.reports.terminal import status_text
 
-_HEAD = ("", "verdict", "how", "on the CPU", "error", "artifact", "cycles", "memory")
+_HEAD = ("", "verdict", "how", "on the CPU", "task", "error", "artifact", "cycles", "memory")
 _COSTS = ("artifact_bytes", "cycles", "memory_bytes")
 _NOT_KNOWN = "-"
 
@@ -62,6 +63,7 @@ def _row(result: Result) -> tuple[str, ...]:
         status_text(result),
         "simulated" if result.simulated else how,
         f"{len(result.cpu_nodes):,}" if is_placed else _NOT_KNOWN,
+        score_words(result.task) if result.task and has_error else _NOT_KNOWN,
         f"{result.error:.2g}" if has_error else _NOT_KNOWN,
         *(amount_words(name, costs[name]) if name in costs else _NOT_KNOWN for name in _COSTS),
     )

@@ -15,6 +15,7 @@ from opmatrix.records.column import Column
 from opmatrix.records.result import Result
 from opmatrix.records.run import Run, RunInfo
 from opmatrix.reports.digest import NEWS, Digest, by_column, earlier_words, news
+from opmatrix.reports.task_scores import score_words, task_remarks
 
 PAGE = Path(__file__).parent / "page"
 # One scope, in this order.
@@ -74,7 +75,7 @@ def _data(
         for index, results in enumerate(columns.values())
         for result in results
     ]
-    records = (result for results in columns.values() for result in results)
+    records = [result for results in columns.values() for result in results]
     return {
         "news": {key: heading for key, (heading, _) in NEWS.items()},
         "families": info.families,
@@ -94,6 +95,11 @@ def _data(
         # By a cell's place, and only for the users' own models, whose view shows them all at once.
         "costs": {
             i: r.costs for i, r in enumerate(records) if r.family == r.case and r.costs.known
+        },
+        "tasks": {
+            i: {"score": score_words(r.task), "remarks": task_remarks(r)}
+            for i, r in enumerate(records)
+            if r.task
         },
         "packSize": PACK,
     }

@@ -11,6 +11,7 @@ from opmatrix.records.result import Result, Status
 from opmatrix.records.run import Run
 from opmatrix.records.words import status_words
 from opmatrix.reports.digest import Digest, by_column, news
+from opmatrix.reports.task_scores import task_remarks
 
 # XML 1.0 has no way to hold these, not even as character references.
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
@@ -58,9 +59,10 @@ def _test(result: Result, suite: str, strict: bool) -> TestCase:
     if kind := news(result):
         said = said if kind in ("unlisted", "harness-error") else f"{kind}: {said}"
     outcome = _outcome(result, _legal(said), strict)
+    remarks = [said] * (outcome is None and said != Status.PASS) + task_remarks(result)
+    if remarks:
+        test.system_out = _legal("\n".join(remarks))
     if outcome is None:
-        if said != Status.PASS:
-            test.system_out = _legal(said)
         return test
     if not isinstance(outcome, Skipped):
         outcome.text = _legal(_evidence(result, said))

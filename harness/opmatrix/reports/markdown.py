@@ -9,6 +9,7 @@ from opmatrix.records.result import Result, Status
 from opmatrix.records.run import Run
 from opmatrix.records.words import status_words
 from opmatrix.reports.digest import NEWS, Digest, by_column, earlier_words, new_cpu_words, news
+from opmatrix.reports.task_scores import scored_results, task_remarks
 
 # GitHub drops a step's summary that is over 1 MiB. The rest is room for the job's own lines.
 MOST_BYTES = 1_000_000
@@ -40,8 +41,16 @@ def _blocks(run: Run, digest: Digest) -> Iterator[str]:
             if found := [result for result in results if news(result) == key]:
                 yield f"### {heading}: {len(found):,}{' simulated' * simulated}"
                 yield _list([_describe(group) for group in _groups(found)])
+        if scored := scored_results(results):
+            yield f"### Tasks: {len(scored):,}"
+            yield _list(list(map(_task_item, scored)))
         yield f"### By version{', simulated' * simulated}"
         yield _table(by_column(results), run.info.past_opset)
+
+
+def _task_item(result: Result) -> str:
+    title = f"**{_prose(status_words(result))}** in {_code(result.id)}"
+    return "\n  - ".join([title, *map(_prose, task_remarks(result))])
 
 
 def _groups(results: list[Result]) -> list[list[Result]]:

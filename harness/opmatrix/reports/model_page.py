@@ -6,12 +6,14 @@ from collections.abc import Sequence
 
 from markupsafe import Markup
 
+from opmatrix.records.case import Sample
 from opmatrix.records.run import RunInfo
 from opmatrix.reports.check import diagnosis_sections
 from opmatrix.reports.chips import chip_remarks, chip_rows, newest_of_each_chip
 from opmatrix.reports.console import printable
 from opmatrix.reports.html import content_policy, page_source, page_template
 from opmatrix.reports.layers import layer_lines
+from opmatrix.reports.task_pictures import figure_of
 from opmatrix.searches.check.search import Diagnosis
 from opmatrix.searches.shared.layers import LayerErrors
 
@@ -22,7 +24,11 @@ _DEPTHS = {
 
 
 def render_model_page(
-    diagnosis: Diagnosis, layers: LayerErrors | None, commands: Sequence[str], info: RunInfo
+    diagnosis: Diagnosis,
+    sample: Sample,
+    layers: LayerErrors | None,
+    commands: Sequence[str],
+    info: RunInfo,
 ) -> str:
     results, style = diagnosis.results, page_source("style.css")
     chips = newest_of_each_chip(results)
@@ -40,6 +46,15 @@ def render_model_page(
         titles=titles,
         rows=[(name, values) for name, *values in rows],
         sections=[(heading, printable("\n".join(lines))) for heading, lines in sections if lines],
+        changes=[
+            (
+                chip.column.title(),
+                task,
+                [figure_of(e, sample, chip.toolchain) for e in task.examples],
+            )
+            for chip in chips
+            if (task := chip.task) and task.examples
+        ],
         plot=_plot(layers) if layers else "",
         policy=content_policy(style),
         style=Markup(style),

@@ -4,14 +4,16 @@ from collections.abc import Iterator, Sequence
 
 from opmatrix.records.outputs import OutputCheck, PartCheck
 from opmatrix.records.result import Result
-from opmatrix.records.words import node_words
+from opmatrix.records.words import first_few, node_words
 from opmatrix.reports.console import one_line
+from opmatrix.reports.task_scores import calibration_words, sentence
 from opmatrix.searches.shared.locate import Culprit
 from opmatrix.searches.shared.loss_causes import Loss
 
 _MOST_OUTPUTS = 8
 _MOST_RUNS = 3
 _WORDS = {None: "ok", "toolchain": "WRONG", "precision": "LOST to the precision"}
+_BY_TASK = "judged by the task"
 _LOSSES = {
     "overflow": "The model's own values pass the range of {precision}, first at {name}, with "
     "{largest:.3g}. Scale them down, or use fp32.",
@@ -39,9 +41,10 @@ def error_lines(results: Sequence[Result]) -> Iterator[str]:
         whose = ", of the converted model on the CPU" * (first.depth == "compiled")
         yield f"Outputs on {first.column.title(versions)}{whose}:"
         if first.worst_input:
-            wrong = f"{first.wrong_inputs} wrong" if first.wrong_inputs else "none wrong"
+            wrong = f" ({first.wrong_inputs or 'none'} wrong)"
+            wrong *= not all(output.by_task for output in first.outputs)
             yield one_line(
-                f"  Of {first.input_sets} inputs ({wrong}), the worst is {first.worst_input}:"
+                f"  Of {first.input_sets} inputs{wrong}, the worst is {first.worst_input}:"
             )
         yield from _table(first.outputs)
     judged = [result for same in shared.values() for result in same]
@@ -49,8 +52,11 @@ def error_lines(results: Sequence[Result]) -> Iterator[str]:
         yield "The inputs were made up. Real ones may give other errors: give them with --inputs."
     if any(result.calibration == "generated" for result in judged):
         yield "int8 was calibrated on generated data. Give your own with --calibration."
-    elif any(result.calibration for result in judged):
-        yield "int8 was calibrated on the data that you gave."
+    elif calibrated := [result for result in judged if result.calibration]:
+        words = next(
+            calibration_words(calibrated[0]), "int8 was calibrated on the data that you gave"
+        )
+        yield sentence(words)
 
 
 def _table(outputs: Sequence[OutputCheck]) -> Iterator[str]:
@@ -71,17 +77,27 @@ def _rows(output: OutputCheck) -> Iterator[tuple[str, str, str]]:
     if output.error is None:
         yield name, "", output.note if output.difference else f"not compared: {output.note}"
     elif not output.parts:
-        share = f"error {output.error:.2g} of the values  limit {output.limit:.2g}"
-        yield name, "", f"{share}  {_WORDS[output.cause]}"
+        verdict = f"limit {output.limit:.2g}  {_WORDS[output.cause]}"
+        is_left = output.by_task and output.cause != "toolchain"
+        yield (
+            name,
+            "",
+            f"error {output.error:.2g} of the values  {_BY_TASK if is_left else verdict}",
+        )
     for number, part in enumerate(output.parts):
         limit = f"limit {part.limit:.2g}"
-        if part.rms_limit:
-            limit += f" by rounding (on average {part.rms_error:.2g}, limit {part.rms_limit:.2g})"
+        limit += " by rounding" * part.by_rounding
+        limit += f", and {part.near_ties:,} near tie{'s' * (part.near_ties > 1)}" * bool(
+            part.near_ties
+        )
+        verdict = f"{limit}  {_WORDS[part.cause]}"
+        if output.by_task and part.cause != "toolchain":
+            verdict = _BY_TASK
         where = _part_words(part) if len(output.parts) > 1 else ""
         yield (
             "" if number else name,
             where,
-            f"error {part.error:<7.2g}  {limit}  {_WORDS[part.cause]}",
+            f"error {part.error:<7.2g}  {verdict}",
         )
 
 
@@ -104,9 +120,21 @@ def loss_sentence(loss: Loss, name: str, precision: str) -> str:
     return _LOSSES[loss.kind].format(name=name, precision=precision, **vars(loss))
 
 
-def loss_lines(result: Result, culprit: Culprit | None) -> Iterator[str]:
+def loss_lines(
+    result: Result, culprit: Culprit | None, others: Sequence[Result] = ()
+) -> Iterator[str]:
     precision = result.precision
     if culprit and (loss := culprit.loss):
         node = one_line(node_words(culprit.labels[0], culprit.operators[0]))
         yield f"  {loss_sentence(loss, node, precision)}"
-    yield f"  The toolchain is not at fault: the reference, rounded to {precision}, fails too."
+    if any(output.evidence in ("stored", "overflow", "rounded") for output in result.outputs):
+        yield f"  The toolchain is not at fault: the reference, rounded to {precision}, fails too."
+    else:
+        yield f"  No fault of the toolchain's was shown: rounding to {precision} can err as much."
+    kept = [
+        other.column.title()
+        for other in others
+        if other.precision == precision and other.error is not None and not other.difference
+    ]
+    if kept:
+        yield f"  But {precision} can keep them: they are kept on {first_few(kept, 3)}."

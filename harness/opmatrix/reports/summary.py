@@ -12,8 +12,10 @@ from opmatrix.records.words import status_words
 from opmatrix.reports.console import one_line
 from opmatrix.reports.costs import move_words
 from opmatrix.reports.digest import NEWS, digest, earlier_words, new_cpu_words, news
+from opmatrix.reports.task_scores import scored_results, task_remarks
 
 _MOST_GROUPS = 8
+_MOST_TASKS = 12
 _LOG_LINES = 12
 
 
@@ -68,6 +70,14 @@ def print_summary(console: Console, run: Run) -> None:
         results = [result for result in run.results if news(result) == key]
         was = {r.id: earlier_words(r) for r in results if earlier_words(r)}
         _print_groups(console, heading, results, was, 3 if key == "unlisted" else _MOST_GROUPS)
+    if scored := scored_results(run.results):
+        console.print(f"Tasks: {len(scored):,}", style="bold")
+        for result in scored[:_MOST_TASKS]:
+            lines = [f"  {result.id}: {status_words(result)}"]
+            lines += [f"    {remark}" for remark in task_remarks(result)]
+            console.print("\n".join(map(one_line, lines)), soft_wrap=True)
+        more = len(scored) - _MOST_TASKS
+        console.print(f"  and {more:,} more with smaller drops\n" * (more > 0))
     reasons = Counter(
         f"{result.toolchain} {result.version}: {result.message}"
         for result in run.results
@@ -146,6 +156,7 @@ def print_diff(console: Console, found: Diff) -> None:
 def describe(result: Result) -> str:
     """One cell's failure, as pytest shows it."""
     lines = [f"{status_words(result)}: {result.message}"]
+    lines += task_remarks(result)
     if result.change:
         lines.append(f"{result.change}: the baseline has {result.listed or 'pass'}")
     if result.new_cpu_nodes:

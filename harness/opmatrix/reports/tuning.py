@@ -9,6 +9,7 @@ from opmatrix.records.column import toml_value
 from opmatrix.records.words import emulation_words, status_words
 from opmatrix.reports.console import one_line
 from opmatrix.reports.costs import cost_words
+from opmatrix.reports.task_scores import score_words
 from opmatrix.searches.fix.builds import Build, BuildPlan, Score
 from opmatrix.searches.fix.precision import Tuning
 
@@ -86,7 +87,11 @@ def _score_words(score: Score | None) -> str:
     if score is None:
         return ""
     wrong = f"wrong on {score.wrong} of {score.inputs}" if score.inputs > 1 else "wrong"
-    return f"{wrong if score.wrong else 'right'}, error {score.error:.2g}, noise {score.noise:.2g}"
+    verdict = wrong if score.wrong else "right"
+    if score.task:
+        kept = f"{score_words(score.task)}, {'kept' if score.task.is_kept else 'lost'}"
+        verdict = f"{kept}, {wrong}" if score.wrong else kept
+    return f"{verdict}, error {score.error:.2g}, noise {score.noise:.2g}"
 
 
 def _failure(build: Build) -> str:

@@ -10,7 +10,7 @@ from opmatrix.records.case import Array
 _BEST_SNR_DB = 150.0
 
 
-def quoted_figures(actual: Array, expected: Array) -> dict[str, float]:
+def quoted_figures(actual: Array, expected: Array, is_users_data: bool) -> dict[str, float]:
     """Those of `cosine`, `snr_db` and `top1` that mean something for this output."""
     if expected.dtype.kind != "f" or not (
         np.isfinite(actual).all() and np.isfinite(expected).all()
@@ -27,16 +27,15 @@ def quoted_figures(actual: Array, expected: Array) -> dict[str, float]:
         if noise
         else _BEST_SNR_DB,
     }
-    if (axis := _class_axis(expected)) is not None:
+    if is_users_data and (axis := _class_axis(expected)) is not None:
         figures["top1"] = round(float(np.mean(actual.argmax(axis) == expected.argmax(axis))), 4)
     return figures
 
 
 def _class_axis(scores: Array) -> int | None:
-    """Of probabilities that add up to one, or of one row of logits for each of a batch."""
+    """Of probabilities that add up to one. Any other row may as well be a box or an embedding."""
     for axis in (scores.ndim - 1, 1)[: max(scores.ndim - 1, scores.ndim == 1)]:
         is_share = scores.min() >= 0 and np.allclose(scores.sum(axis, np.float64), 1, atol=0.01)
         if scores.shape[axis] > 1 and is_share:
             return axis
-    is_row = scores.ndim >= 2 and scores.shape[1] > 1 and scores[0].size == scores.shape[1]
-    return 1 if is_row else None
+    return None

@@ -8,12 +8,14 @@ import numpy as np
 
 from opmatrix.engine.judge.expectations import Criteria, Expectations, Outputs
 from opmatrix.engine.judge.figures import quoted_figures
-from opmatrix.engine.judge.values import Values, check_values, severity
-from opmatrix.records.case import Array, NumberFormat
+from opmatrix.engine.judge.measures import Values
+from opmatrix.engine.judge.values import check_values, severity
+from opmatrix.records.case import Array
 from opmatrix.records.magnitudes import FP16_TINY
 from opmatrix.records.observation import TensorSpec
 from opmatrix.records.outputs import Difference, OutputCheck
 
+NO_NUMBERS = "it is NaN or infinite everywhere, in the reference too"
 # None stands for an output that the toolchain left out.
 Given = Sequence[Array | TensorSpec | None]
 
@@ -51,15 +53,6 @@ def compare(
         return Comparison(tuple(_wrong(name, "count", note) for name in names), {})
     checks, allowed = [], {}
     for index, (name, actual, wanted) in enumerate(zip(names, given, expected, strict=True)):
-
-        def rounded_runs(number_format: NumberFormat, index: int = index) -> list[Array]:
-            runs = () if second else expectations.rounded_runs(number_format)
-            return [run[index] for run in runs if run[index].shape == expected[index].shape]
-
-        def calibrated_sizes(index: int = index) -> Array | None:
-            sizes = None if second else expectations.calibrated_sizes
-            return sizes[index] if sizes and sizes[index].shape == expected[index].shape else None
-
         if wrong := _check_form(name, actual, wanted, criteria):
             checks.append(wrong)
         elif not isinstance(actual, np.ndarray):
@@ -67,26 +60,16 @@ def compare(
         elif reason := expectations.undecided.get(name) or _out_of_reach(actual, wanted, criteria):
             checks.append(OutputCheck(name=name, note=reason))
         else:
-            tolerance = criteria.tolerances.get(name, criteria.tolerances.get(""))
-            origins, actual = expectations.origins[index], actual.reshape(wanted.shape)
-            check, allowed[index] = check_values(
-                Values(
-                    name,
-                    actual,
-                    wanted,
-                    origins,
-                    rounded_runs,
-                    calibrated_sizes,
-                    criteria.precision,
-                    tolerance,
-                )
-            )
+            actual = actual.reshape(wanted.shape)
+            values = Values(index, actual, wanted, expectations, criteria, not second)
+            check, allowed[index] = check_values(values)
             if check.cause and expectations.is_residue(index):
                 check = OutputCheck(name=name, note="rounding alone decides its values")
             is_quoted = expectations.is_users_data or criteria.precision == "int8"
-            figures = quoted_figures(actual, wanted) if is_quoted else {}
-            note = check.note or _values_note(check)
-            checks.append(msgspec.structs.replace(check, note=note, **figures))
+            figures = (
+                quoted_figures(actual, wanted, expectations.is_users_data) if is_quoted else {}
+            )
+            checks.append(msgspec.structs.replace(check, **figures))
     return Comparison(tuple(checks), allowed)
 
 
@@ -111,8 +94,16 @@ def _check_form(
     return None
 
 
+def has_no_number(output: Array) -> bool:
+    return output.size > 0 and not np.isfinite(output).any()
+
+
 def _out_of_reach(actual: Array, expected: Array, criteria: Criteria) -> str:
-    if expected.dtype.kind != "f" or criteria.precision == "fp32":
+    if expected.dtype.kind != "f":
+        return ""
+    if has_no_number(expected) and np.array_equal(actual.ravel(), expected.ravel(), equal_nan=True):
+        return NO_NUMBERS
+    if criteria.precision == "fp32":
         return ""
     if criteria.precision == "int8":
         return "" if np.isfinite(expected).all() else "int8 has no NaN or infinity"
@@ -120,11 +111,3 @@ def _out_of_reach(actual: Array, expected: Array, criteria: Criteria) -> str:
         (np.abs(each) < FP16_TINY).all() for each in (actual, expected)
     )
     return "its values are below the range of fp16" if is_tiny else ""
-
-
-def _values_note(check: OutputCheck) -> str:
-    if not check.cause:
-        return ""
-    worst = max(check.parts, key=severity)
-    whole = "the largest expected value" + " of one part" * (len(check.parts) > 1)
-    return f"differs by {worst.error:.3g} of {whole}; the limit is {worst.limit:g}"

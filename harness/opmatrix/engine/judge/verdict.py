@@ -1,7 +1,7 @@
 """A cell's verdict, from what was seen and what was expected."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from opmatrix.engine.judge.expectations import Criteria, Expectations
@@ -17,9 +17,16 @@ from opmatrix.records.heap import heap_is_damaged
 from opmatrix.records.observation import CpuNode, Limits, Observation, Reading
 from opmatrix.records.outputs import Cause, Difference, OutputCheck
 from opmatrix.records.result import ADDED_AT, DEVICE_DOWN, PRECISION_LOSS, Depth, Stage, Status
+from opmatrix.records.task import TaskScore
 
 _KEPT_FRAMES = 12
 _NO_REFERENCE = "neither reference runs this model, so it may be invalid"
+_EVIDENCE = {
+    "stored": "{} itself loses these values, as the right output doesn't survive being rounded",
+    "overflow": "the model's own values pass the range of {}",
+    "rounded": "the reference, rounded to {}, loses these values too",
+    "plausible": "rounding to {} may explain this, though the rounded reference does better",
+}
 
 
 @dataclass(frozen=True)
@@ -42,6 +49,7 @@ class Verdict:
     error: float | None = None
     unchecked: bool = False
     outputs: tuple[OutputCheck, ...] = ()
+    task: TaskScore | None = None
     difference: Difference | None = None
     cause: Cause | None = None
     # By an output's position, the largest difference of each value that is no fault.
@@ -138,15 +146,20 @@ def _cpu_label(placed: CpuNode) -> str:
 
 
 def fallback(nodes: Collection[CpuNode]) -> Verdict:
-    operators = sorted({each.operator for each in nodes})
+    return replace(
+        _on_cpu(sorted({each.operator for each in nodes})),
+        cpu_nodes=tuple(dict.fromkeys(map(_cpu_label, nodes))),
+        cpu_reasons={_cpu_label(each): each.reason for each in nodes if each.reason},
+    )
+
+
+def _on_cpu(operators: Sequence[str]) -> Verdict:
     return Verdict(
         Status.FALLBACK,
         f"on the CPU: {', '.join(operators)}",
         "compile",
         signature=signature(Status.FALLBACK, "compile", "+".join(operators)),
-        cpu_nodes=tuple(dict.fromkeys(map(_cpu_label, nodes))),
         cpu_operators=tuple(operators),
-        cpu_reasons={_cpu_label(each): each.reason for each in nodes if each.reason},
     )
 
 
@@ -189,19 +202,19 @@ def _differing(
     assert worst
     wrong = [worst, *(c for c in comparison.outputs if c.difference and c is not worst)]
     message = "; ".join(f"output {check.name!r} {check.note}" for check in wrong)[:1000]
-    if worst.cause == "precision":
-        message += f"; {criteria.precision} itself loses these values"
-    elif worst.difference != "count" and expectations.has_second_opinion:
+    if worst.evidence:
+        message += f"; {_EVIDENCE[worst.evidence].format(criteria.precision)}"
+    elif criteria.asks_cause and worst.difference != "count" and expectations.has_second_opinion:
         given = seen.outputs or seen.declared or ()
         if (second := expectations.second_opinion) is None:
             message += "; judged by onnxruntime alone"
         elif not compare(given, expectations, criteria, second).worst:
             remark = f"it agrees with onnx.reference; against onnxruntime {message}"
             status = verdict.status if verdict.cpu_nodes else Status.DISPUTED
-            return replace(verdict, status=status, message=_join(verdict.message, remark))
+            return replace(verdict, status=status, message=join_remarks(verdict.message, remark))
         elif compare(expectations.outputs or (), expectations, criteria, second).worst:
             message += "; the references also differ from each other"
-    if worst.difference == "values" and not expectations.rounded_runs(criteria.precision):
+    if worst.error is not None and worst.over_rounding is None:
         message += "; what rounding allows could not be measured" * (criteria.precision != "fp32")
     named = signature(Status.MISMATCH, "compare", worst.difference)
     return replace(
@@ -215,18 +228,27 @@ def _differing(
     )
 
 
+def without_mismatch(verdict: Verdict) -> Verdict:
+    """What it would be if the values that it has compared were right."""
+    passed = Verdict(Status.PASS, stage="compare")
+    rest = _on_cpu(verdict.cpu_operators) if verdict.cpu_nodes else passed
+    fields = ("status", "message", "stage", "signature", "difference", "cause")
+    right = replace(verdict, **{name: getattr(rest, name) for name in fields})
+    return _with_unchecked(right)
+
+
 def _with_unchecked(verdict: Verdict) -> Verdict:
     skipped = [each for each in verdict.outputs if not (each.compared or each.difference)]
     if not skipped:
         return verdict
     if len(skipped) < len(verdict.outputs):
         notes = (f"output {each.name!r} was not compared: {each.note}" for each in skipped[:5])
-        return replace(verdict, message=_join(verdict.message, *notes))
+        return replace(verdict, message=join_remarks(verdict.message, *notes))
     reasons = ", ".join(dict.fromkeys(each.note for each in skipped))
-    message = _join(verdict.message, f"values not compared: {reasons}")
+    message = join_remarks(verdict.message, f"values not compared: {reasons}")
     # Outputs that nothing vouches for prove no more than a build does.
     return replace(verdict, message=message, depth="compiled", unchecked=True)
 
 
-def _join(*remarks: str) -> str:
+def join_remarks(*remarks: str) -> str:
     return "; ".join(filter(None, remarks))

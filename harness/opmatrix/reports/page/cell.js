@@ -38,6 +38,7 @@ function describeCell(cell, result) {
     h("p", null, verdict(cell), newsWord(cell)),
     note([cell.column.simulated && "Predicted from known limits: no toolchain ran. ", meaning]),
     part("Message", block(result.message)),
+    part("Task", block(data.tasks[cell.index]?.remarks.join("\n"))),
     part("Outputs", result.outputs.length > 0 && outputsTable(result)),
     part("Nodes on the CPU", block(result.cpu_nodes.map((node) => onCpu(node, result)).join("\n"))),
     part("Costs", costs.length > 0 && terms(costs)),
@@ -61,13 +62,13 @@ const CAUSES = { toolchain: "wrong", precision: "lost to the precision" };
 
 function outputsTable({ outputs, worst_input: worst, input_sets: sets }) {
   const figure = (value) => value?.toPrecision(2);
-  const row = ({ name, compared, note: why, parts, ...whole }) =>
+  const row = ({ name, compared, note: why, parts, by_task: byTask, ...whole }) =>
     (parts.length ? parts : [whole]).map(({ error, limit, scale, cause }) => h("tr", null,
       h("th", { scope: "row" }, name,
         parts.length > 1 && h("small", null, ` values up to ${number(scale)}`)),
       h("td", null, figure(error)),
-      h("td", null, figure(limit)),
-      h("td", null, compared ? (CAUSES[cause] ?? "ok") : why)));
+      h("td", null, !byTask && figure(limit)),
+      h("td", null, compared ? (CAUSES[cause] ?? (byTask ? "judged by the task" : "ok")) : why)));
   const head = ["Output", "Error", "Limit", "Verdict"].map((word) => h("th", { scope: "col" }, word));
   return [
     worst && note(`Of ${counted(sets, "input")}, the worst is ${worst}.`),

@@ -45,6 +45,7 @@ function modelTile(some, { held }) {
   const facts = costWords(data.costs[cell.index] ?? {}, data.costs[before?.index]);
   return h("td.model", null,
     cellLink(cell, verdict(cell)),
+    data.tasks[cell.index] && h("small", null, data.tasks[cell.index].score),
     onCpu > 0 && h("small", null, `${counted(onCpu, "node")} on the CPU`),
     facts.map(([label, amount]) => h("small", null, `${label} `, amount)));
 }

@@ -9,13 +9,17 @@ import onnx
 from opmatrix.engine.evaluator import Evaluator
 from opmatrix.engine.judge.expectations import Criteria
 from opmatrix.engine.judge.outputs import compare
+from opmatrix.engine.references import References
 from opmatrix.graphs.division import Division
 from opmatrix.records.case import Array, Case, Cell, InputSets, Sample, form_of
 from opmatrix.records.column import Column
 from opmatrix.records.result import Result
+from opmatrix.records.task import TaskScore
 from opmatrix.searches.fix.checks import works
 from opmatrix.searches.shared.layers import output_error
 from opmatrix.searches.shared.trials import Trials, digest
+from opmatrix.tasks.kind import Observed
+from opmatrix.tasks.task import Task
 
 # Each is judged for every build, so only a few of the calibration's help to choose.
 _BORROWED_SETS = 4
@@ -46,6 +50,7 @@ class Score:
     # The judge's error on the worst input, and the mean of the root mean square errors.
     error: float
     noise: float
+    task: TaskScore | None = None
 
     @classmethod
     def of(cls, scores: Sequence["Score"]) -> "Score":
@@ -61,18 +66,29 @@ class Build:
     result: Result
     # One for each set of inputs. Empty if it gave no outputs.
     scores: tuple[Score, ...]
+    # The model's task, and by the number of a set what it has observed there.
+    task: Task | None = None
+    observed: Mapping[int, Observed] = field(default_factory=dict)
 
     def score(self, numbers: Sequence[int]) -> Score | None:
-        return Score.of([self.scores[number] for number in numbers]) if self.scores else None
+        if not self.scores:
+            return None
+        observed = [self.observed[n] for n in sorted(set(numbers)) if n in self.observed]
+        task = self.task.score(observed) if self.task and observed else None
+        return replace(Score.of([self.scores[number] for number in numbers]), task=task)
 
 
 class Builder:
     """Holds the sets of inputs: those that the search chooses by, and those that it reports on."""
 
-    def __init__(self, evaluator: Evaluator, case: Case, column: Column) -> None:
+    def __init__(
+        self, evaluator: Evaluator, case: Case, column: Column, first: TaskScore | None
+    ) -> None:
+        """`first` is the task's score on the model as it is."""
         self._evaluator, self._case, self._column = evaluator, case, column
         self.trials = Trials(evaluator, case, column)
-        sample = case.load()
+        self._sample = case.load()
+        sample = self._sample.judged_in(column.precision)
         self.sets, self.own_count = _with_borrowed(sample)
         everything = range(len(self.sets))
         is_enough = self.own_count > 1
@@ -80,9 +96,13 @@ class Builder:
         self.reporting = list(everything[1::2] if is_enough else everything[:1])
         # Builds of one model get the very same sample, so that they share its reference runs.
         self._last_chip: tuple[Sample | None, Sample] = None, sample
-        self._original = self.trials.references(replace(sample, inputs=dict(sample.inputs)))
-        # `on_inputs` keeps only small sets, and every build is judged on these again.
-        self._references = [self._original.on_inputs(self.sets.load(n)) for n in everything[:16]]
+        # Borrowed sets have no labels.
+        self._original = self.trials.references(
+            replace(sample.judged_on(self.sets), task=sample.task if is_enough else None)
+        )
+        self._task = self._original.task
+        is_trusted = first and not first.doubt
+        self._left_to_task = self._task.outputs if self._task and is_trusted else frozenset()
 
     def build(self, plan: BuildPlan) -> Build:
         column = self._column.with_options({**self._column.options, **plan.options})
@@ -94,31 +114,39 @@ class Builder:
         if not (answer and result.depth in ("emulated", "executed")):
             return Build(plan, result, ())
         names = [value.name for value in onnx.load_from_string(chip.model).graph.output]
-        scores = (
-            self._score(plan, number, dict(zip(names, answer.outputs_of(number), strict=False)))
-            for number in range(len(self.sets))
-        )
-        return Build(plan, result, tuple(scores))
+        scores, observed = [], {}
+        for number, name in enumerate(self.sets.names):
+            references = self._original.of_set(number)
+            tensors = dict(zip(names, answer.outputs_of(number), strict=False))
+            if plan.division and plan.division.tail:
+                tensors |= self._after_tail(
+                    plan.division.tail, {**references.sample.inputs, **tensors}
+                )
+            outputs = [tensors.get(each) for each in references.output_names]
+            scores.append(self._score(outputs, references))
+            if self._task and references.outputs:
+                observed[number] = self._task.observe(name, outputs, references.outputs)
+        return Build(plan, result, tuple(scores), self._task, observed)
 
     def confirm(self, build: Build) -> Result:
         """On the user's own inputs alone, in a new worker, as `check` will try it."""
         column = self._column.with_options({**self._column.options, **build.plan.options})
-        own = build.plan.for_chip.judged_on(self.sets.some(range(self.own_count)))
+        sets = self._sample.given_sets or self.sets.some([0])
+        own = replace(build.plan.for_chip.judged_on(sets), task=self._sample.task)
         case = self._case.with_sample(own, is_candidate=False)
         return self._evaluator.evaluate(Cell(case, column), fresh=True)
 
-    def _score(self, plan: BuildPlan, number: int, tensors: dict[str, Array | None]) -> Score:
-        inputs = self.sets.load(number)
-        is_kept = number < len(self._references)
-        references = self._references[number] if is_kept else self._original.on_inputs(inputs)
-        if plan.division and plan.division.tail:
-            tensors |= self._after_tail(plan.division.tail, {**inputs, **tensors})
-        outputs = [tensors.get(name) for name in references.output_names]
-        limits = self._case.load().tolerances
-        criteria = Criteria(self._column.precision, limits, keeps_types=False, keeps_scalars=False)
+    def _score(self, outputs: Sequence[Array | None], references: References) -> Score:
+        criteria = Criteria(
+            self._column.precision,
+            self._sample.tolerances,
+            keeps_types=False,
+            keeps_scalars=False,
+            asks_cause=False,
+        ).leaving_to_task(self._left_to_task)
         comparison = compare(outputs, references, criteria)
-        noise = output_error(outputs, references)
-        return Score(1, bool(comparison.worst), comparison.error or 0, noise)
+        is_wrong = any(map(criteria.finds_wrong, comparison.outputs))
+        return Score(1, is_wrong, comparison.error or 0, output_error(outputs, references))
 
     def _after_tail(self, tail: Sample, tensors: Mapping[str, Array | None]) -> dict[str, Array]:
         fed = {}
@@ -136,7 +164,9 @@ def is_right(build: Build, numbers: Sequence[int]) -> bool:
     """The chip's part may lose what the tail never needs, but it must have no other fault."""
     score = build.score(numbers)
     is_sound = works(build.result) or build.result.cause == "precision"
-    return is_sound and score is not None and not score.wrong
+    if not is_sound or score is None or score.wrong:
+        return False
+    return score.task is None or score.task.is_kept
 
 
 def _with_borrowed(sample: Sample) -> tuple[InputSets, int]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import onnx
 
 from opmatrix.engine.judge.expectations import Criteria
-from opmatrix.engine.judge.outputs import compare
+from opmatrix.engine.judge.outputs import compare, has_no_number
 from opmatrix.graphs.inputs import other_inputs
 from opmatrix.records.case import Array, Sample
 from opmatrix.records.result import Result, Status
@@ -54,7 +54,8 @@ class EquivalenceCheck:
         runnable = {digest(own): trials.references(own)}
         for seed in range(1, 1 + more_inputs):
             for inputs in other_inputs(model, sample.inputs, seed):
-                if (other := trials.references(replace(own, inputs=inputs))).outputs is not None:
+                other = trials.references(replace(own, inputs=inputs))
+                if other.outputs is not None and not any(map(has_no_number, other.outputs)):
                     runnable[digest(other.sample)] = other
                     break
         self._expected = [each for each in runnable.values() if each.outputs is not None]

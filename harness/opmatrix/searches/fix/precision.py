@@ -64,7 +64,7 @@ class _PrecisionSearch:
         self._evaluator, self._column, self._result = evaluator, column, result
         self._budget, self._progress = budget, budget.go_on
         self._toolchain = evaluator.toolchains[column.toolchain]
-        self._builder = Builder(evaluator, case, column)
+        self._builder = Builder(evaluator, case, column, result.task)
         self._worst_case = on_worst_input(case, result)
         self._all = range(len(self._builder.sets))
         self._choosing: Sequence[int] = self._builder.choosing

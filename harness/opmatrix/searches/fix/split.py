@@ -85,7 +85,9 @@ def divided(sample: Sample, seeds: HostSeeds, trials: Trials) -> Division | None
 
         is_finite = sets.is_finite and all(np.isfinite(each).all() for each in chip.inputs.values())
         digest = sets.digest + hashlib.sha256(head.model).hexdigest()
-        return InputSets(sets.names, load, digest, form_of(chip.inputs), is_finite)
+        return replace(
+            sets, load=load, digest=digest, form=form_of(chip.inputs), is_finite=is_finite
+        )
 
     several, calibration = sample.all_input_sets, sample.given_calibration
     for_chip = replace(chip, calibration=calibration and through_head(calibration))

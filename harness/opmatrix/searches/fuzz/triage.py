@@ -7,7 +7,7 @@ from contextlib import suppress
 import numpy as np
 
 from opmatrix.engine.evaluator import Evaluator
-from opmatrix.engine.judge.values import PLAIN_LIMIT
+from opmatrix.engine.judge.limits import PLAIN_LIMIT
 from opmatrix.graphs.generator.soundness import WITHIN_FP16, is_sound
 from opmatrix.records.case import Array, Case, Cell, Sample
 from opmatrix.records.result import MISSING_OUTPUT, Result, Status

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import onnx
 
 from opmatrix.engine.evaluator import Evaluator
-from opmatrix.engine.judge.values import PLAIN_LIMIT
+from opmatrix.engine.judge.limits import PLAIN_LIMIT
 from opmatrix.executors.environments import Progress
 from opmatrix.graphs.cut import Cutter
 from opmatrix.graphs.nodes import all_nodes

@@ -32,11 +32,11 @@ def find_loss(references: References, cutter: Cutter, result: Result) -> Loss | 
     mask = next((part.mask for part in parts if part.mask[worst]), np.isfinite(wanted))
 
     def harm(tensors: Sequence[str]) -> float:
-        runs = references.rounding.runs(references.sample.inputs, number_format, set(tensors))
-        if not runs or runs[0][index].shape != wanted.shape:
+        run = references.rounding.run(references.sample.inputs, number_format, only=set(tensors))
+        if not run or run[index].shape != wanted.shape:
             return 0
         with np.errstate(all="ignore"):
-            off = np.linalg.norm((runs[0][index] - wanted)[mask])
+            off = np.linalg.norm((run[index] - wanted)[mask])
         return float(off) if np.isfinite(off) else np.inf
 
     while len(suspects) > 1:

@@ -70,10 +70,12 @@ class Trials:
 
 
 def on_worst_input(case: Case, result: Result) -> Case:
-    """Of several sets of inputs, a search follows the one that the result speaks of."""
+    """Of several sets of inputs, a search follows the one that the result speaks of. It follows
+    the error there, as one input has no score."""
     sample = case.load()
-    if (sets := sample.all_input_sets) is None:
+    if (sets := sample.given_sets) is None:
         return case
+    sample = replace(sample, task=None)
     number = sets.names.index(result.worst_input) if result.worst_input in sets.names else 0
     return case.with_sample(sample.judged_on(sets.some([number])))
 

@@ -1,0 +1,94 @@
+"""A decision is a class, and the score is top-1."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from opmatrix.records.case import Array
+from opmatrix.records.errors import BadInput
+from opmatrix.records.task import Answer
+from opmatrix.records.words import first_few
+from opmatrix.tasks.kind import Decoder, Kind, Setting
+from opmatrix.tasks.label_files import read_table
+
+
+def is_row(output: Array) -> bool:
+    """One row of values, or one for each of a batch."""
+    return output.ndim <= 2 or output[0].size == max(output.shape[1:])
+
+
+def as_rows(output: Array) -> Array:
+    return output.reshape(len(output) if output.ndim > 1 else 1, -1)
+
+
+class Classify(Kind):
+    """Its decisions have a class for each row of a batch."""
+
+    name, measure = "classify", "top-1"
+
+    def __init__(self, setting: Setting, class_count: int | None) -> None:
+        super().__init__(setting, _read_classes(setting, class_count) if setting.labels else None)
+        self.chance = 100 / class_count if class_count and self.truths else 0
+
+    @classmethod
+    def of_outputs(cls, setting: Setting) -> tuple[Kind, Decoder, list[str]]:
+        name = setting.only_output(cls.name, "one row of scores", is_row)
+        position, first = setting.position(name), as_rows(setting.outputs[name])
+        is_chosen = first.dtype.kind != "f"
+        threshold = 0.5 * (name in setting.probabilities)
+
+        def decide(outputs: Sequence[Array], *_: object) -> Array:
+            rows = as_rows(outputs[position])
+            if is_chosen:  # The model ends in an ArgMax, or in a TopK.
+                return rows[:, 0].astype(int)
+            return np.asarray(rows.argmax(1) if rows.shape[1] > 1 else rows[:, 0] > threshold, int)
+
+        return cls(setting, None if is_chosen else max(first.shape[1], 2)), decide, [name]
+
+    def truth(self, name: str, reference: Array) -> Array:
+        if len(set(reference.tolist())) > 1:
+            raise BadInput(f"{name} has one label, but is a batch of {len(reference)} inputs")
+        return np.array([super().truth(name, reference)])
+
+    def answer(self, decision: Array) -> Answer:
+        names = [self.setting.class_name(int(each)) for each in dict.fromkeys(decision.tolist())]
+        return Answer(first_few(names, 3))
+
+
+def _read_classes(setting: Setting, class_count: int | None) -> dict[str, int]:
+    assert setting.labels
+    labels = read_table(setting.labels, setting.request.files)
+    if blank := [name for name, label in labels.items() if not label]:
+        raise BadInput(f"{setting.labels} has no label for {first_few(blank, 3)}")
+    numbers = _class_numbers(setting, labels, class_count)
+    return {name: numbers[label] for name, label in labels.items()}
+
+
+def _class_numbers(
+    setting: Setting, labels: Mapping[str, str], class_count: int | None
+) -> Mapping[str, int]:
+    used = set(labels.values())
+    # A list of classes may have a code before each name, as ImageNet's does.
+    known = {name.partition(" ")[0]: n for n, name in enumerate(setting.class_names)}
+    known |= {name: number for number, name in enumerate(setting.class_names)}
+    if used <= known.keys():
+        return known
+    numbers = {label: int(float(label)) for label in used if re.fullmatch(r"\d+(\.0+)?", label)}
+    is_numbered = len(numbers) == len(used)
+    if is_numbered and (class_count is None or max(numbers.values()) < class_count):
+        return numbers
+    if not known and len(used) == class_count:  # In the order that training scripts give folders.
+        ordered = sorted(used, key=numbers.__getitem__) if is_numbered else sorted(used)
+        return {label: number for number, label in enumerate(ordered)}
+
+    def is_foreign(label: str) -> bool:
+        is_number = label in numbers and (class_count is None or numbers[label] < class_count)
+        return label not in known and not is_number
+
+    name = next((each for each in labels if is_foreign(labels[each])), next(iter(labels)))
+    advice = "" if known else "; list their names with --classes FILE"
+    raise BadInput(
+        f"{setting.labels}: the label {labels[name]!r} of {name} is none of the model's "
+        f"{f'{class_count:,} ' if class_count else ''}classes, which are numbered from 0{advice}"
+    )
