@@ -7,6 +7,7 @@ import driver_hybrid
 import driver_startup
 
 EMULATED = True
+RUNS_IN_FORKS = True
 BUILD_OPTIONS = ("auto_hybrid", "float16_tensors", "rknn_batch_size")
 # With these the built model takes other inputs than the ONNX file does, or lacks its weights.
 NOT_SIMULATED = ("dynamic_input", "inputs_yuv_fmt", "remove_weight", "rknn_batch_size")

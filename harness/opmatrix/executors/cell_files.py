@@ -9,6 +9,7 @@ from typing import Any, Literal
 import msgspec
 
 from opmatrix.catalog.manifests import Target
+from opmatrix.executors.capacity import worker_count
 from opmatrix.executors.guest import wire
 from opmatrix.graphs.weights import as_files
 from opmatrix.records.case import Array, InputSets, Sample
@@ -20,6 +21,8 @@ from opmatrix.records.observation import Limits, Observation
 # The time limit is meant for about this many calibration samples, and grows with more.
 _SAMPLES_IN_TIME_LIMIT = 10
 _DUMP_TIME_LIMITS = 10
+# For the runs of one cell. Every worker of a run may have such a cell at once.
+_MOST_CORES = 4
 Outputs = tuple[Array | None, ...]
 
 
@@ -117,6 +120,7 @@ def pack_order(order: Order, target: Target) -> tuple[dict[str, Any], dict[str, 
         "prepared": order.prepared,
         "inputs": list(sample.inputs),
         "input_sets": set_count,
+        "cores": min(worker_count(), _MOST_CORES) if set_count > 1 else 1,
         "calibration_sets": len(order.calibration or ()),
         "outputs": list(order.output_names),
         "keeps_artifact": order.keeps_artifact or order.only_builds,

@@ -18,8 +18,15 @@ _SOURCES = {
 
 def layer_lines(errors: LayerErrors) -> Iterator[str]:
     result, shown = errors.result, errors.layers[:_SHOWN]
+    if overflow := errors.overflow:
+        yield one_line(
+            f"The tensor {overflow.tensor!r} of {node_words(overflow.label, overflow.operator)} "
+            f"reaches {overflow.largest:.3g}, and is the first to pass the range of fp16."
+        )
     if not any(layer.alone for layer in errors.layers):
-        yield one_line(f"No node adds any error on {result.column.title()}.")
+        yield one_line(
+            f"No {'other ' * bool(overflow)}node adds any error on {result.column.title()}."
+        )
         return
     on_input = f", on {result.worst_input}" if result.worst_input else ""
     yield one_line(f"Where the error grows on {result.column.title()}{on_input}:")
@@ -53,4 +60,7 @@ def layers_json(errors: LayerErrors) -> dict[str, Any]:
         }
         for layer in errors.layers
     ]
-    return {"layers": layers, "layers_of": errors.result.id, "layers_from": errors.source}
+    first = errors.overflow
+    overflow = first and {"node": first.label, "tensor": first.tensor, "largest": first.largest}
+    source = {"layers_of": errors.result.id, "layers_from": errors.source}
+    return {"layers": layers, **source, "overflow": overflow}

@@ -132,9 +132,10 @@ def loss_lines(
     else:
         yield f"  No fault of the toolchain's was shown: rounding to {precision} can err as much."
     kept = [
-        other.column.title()
+        f"{other.toolchain} {other.version} for {other.target}"
         for other in others
         if other.precision == precision and other.error is not None and not other.difference
+        if other.depth != "compiled"
     ]
     if kept:
-        yield f"  But {precision} can keep them: they are kept on {first_few(kept, 3)}."
+        yield f"  But {precision} can keep these values, as shown by {first_few(kept, 3)}."

@@ -98,10 +98,15 @@ def _as_stored(values: Values) -> Array:
 
 def _overflow_explains(values: Values, mask: Array, plain: float) -> bool:
     """Whether real casts to fp16 destroy the part, or all of it that the toolchain got wrong."""
-    casts = values.explaining_runs("overflowing fp16") if values.precision == "fp16" else ()
+    runs = values.explaining_runs("overflowing fp16") if values.precision == "fp16" else ()
+    casts, is_finite = [run[mask] for run in runs], np.isfinite(values.actual[mask])
+    if casts and not is_finite.all():
+        # What an infinity turns into differs by chip, but not which values it reaches.
+        is_reached = casts[0] != casts[-1]
+        if is_reached[~is_finite].all() and _is_rest_rounding(values, mask, is_reached, plain):
+            return True
     # A run that ends in NaN explains no output that is finite.
-    is_finite = np.isfinite(values.actual[mask]).all()
-    alike = (run[mask] for run in casts if np.isfinite(run[mask]).all() == is_finite)
+    alike = (cast for cast in casts if np.isfinite(cast).all() == is_finite.all())
     return any(_cast_explains(values, mask, cast, plain) for cast in alike)
 
 
@@ -117,8 +122,13 @@ def _cast_explains(values: Values, mask: Array, cast: Array, plain: float) -> bo
     if _is_ruined(np.where(spoilt, off.clip(max=magnitude(expected)), 0), expected, plain):
         # A toolchain that has most of it right has avoided the overflow.
         return _is_ruined(differences, expected, plain)
-    rest = np.where(spoilt, 0, differences)
-    if rest.max() <= threshold:
+    return _is_rest_rounding(values, mask, spoilt, plain)
+
+
+def _is_rest_rounding(values: Values, mask: Array, spoilt: Array, plain: float) -> bool:
+    expected = values.expected[mask]
+    rest = np.where(spoilt, 0, distance(values.actual[mask], expected))
+    if rest.max() <= plain * (magnitude(expected) or 1.0):
         return True
     spreads = (spread(run[mask], expected) for run in values.explaining_runs("fp16"))
     return (_excess(values, rest, spreads)[0] or np.inf) <= 1

@@ -136,10 +136,7 @@ class Job:
     def ran(self, outputs: Union[Sequence[Any], Mapping[str, Any]], emulated: bool = False) -> None:
         """It gave these arrays, in the model's order or by name; `emulated` if on the vendor's
         simulator. By name, an output that the toolchain left out is reported as missing."""
-        saved = self._save_all(str(self._sets_run), outputs)
-        self._is_only_compiled = False
-        depth = "emulated" if emulated else "executed"
-        self._record(depth=depth, outputs={str(self._sets_run): saved})
+        self._record_outputs(self._save_all(str(self._sets_run), outputs), emulated)
 
     def needs(self, extra: str) -> NoReturn:
         """This model needs one of the manifest's extras. The cell starts again with it, whatever
@@ -192,6 +189,11 @@ class Job:
             # The supervisor sees this, and gives each set the whole time limit.
             os.mkdir(os.path.join(self._folder, "progress", f"{purpose}{number}"))
             yield self._read_set("inputs", self._sets_run)
+
+    def _record_outputs(self, saved: List[str], emulated: bool) -> None:
+        self._is_only_compiled = False
+        depth = "emulated" if emulated else "executed"
+        self._record(depth=depth, outputs={str(self._sets_run): saved})
 
     def _save_all(self, prefix: str, outputs: Union[Sequence[Any], Mapping[str, Any]]) -> List[str]:
         if isinstance(outputs, Mapping):

@@ -16,15 +16,17 @@ A driver defines `warm_up`, and a function for each stage that its toolchain has
     inspect(job, built, inputs)       Give (name, values as built, the toolchain's own exact values)
                                       for each inner tensor. Optional.
 
-`EMULATED = True` says that `execute` uses a simulator. A driver may define `run(job)` in place of
-all these, and mark its stages with `job.stage`.
+`EMULATED = True` says that `execute` uses a simulator. `RUNS_IN_FORKS = True` says that forks may
+call it at the same time, as it writes no file. A driver may define `run(job)` in place of all
+these, and mark its stages with `job.stage`.
 """
 
 import contextlib
 import os
 import time
-from typing import Any
+from typing import Any, Dict
 
+from .helpers import Helpers
 from .job import Job
 
 # A build that takes longer than this is worth keeping, though nobody asked for the artifact.
@@ -66,14 +68,27 @@ def _in_stages(driver: Any, job: Job, task: str) -> None:
         if not job._is_only_compiled:
             job.compiled()
         return
-    for inputs in job._input_sets():
-        with job.stage("run"):
-            outputs = driver.execute(job, built, inputs)
-        if outputs is None:
-            job.fail("execute returned no outputs")
-        job.ran(outputs, emulated=getattr(driver, "EMULATED", False) or job.device == "emulator")
+    _execute_each_set(driver, job, built)
     if task == "inspect" and hasattr(driver, "inspect"):
         job._save_layers(driver.inspect(job, built, job.inputs))
+
+
+def _execute_each_set(driver: Any, job: Job, built: Any) -> None:
+    emulated = getattr(driver, "EMULATED", False) or job.device == "emulator"
+
+    def execute(inputs: Dict[str, Any]) -> Any:
+        with job.stage("run"):
+            outputs = driver.execute(job, built, inputs)
+        return job.fail("execute returned no outputs") if outputs is None else outputs
+
+    with contextlib.closing(Helpers(job, execute)) as helpers:
+        for number, inputs in enumerate(job._input_sets()):
+            began = time.process_time()
+            saved = helpers.finished(number) or job._save_all(str(number), execute(inputs))
+            job._record_outputs(saved, emulated)
+            # The first run also starts the simulator, so only the second tells what one takes.
+            if number == 1 and getattr(driver, "RUNS_IN_FORKS", False) and not job.device:
+                helpers.start(number + 1, time.process_time() - began, saved)
 
 
 def _build(driver: Any, job: Job) -> Any:

@@ -21,6 +21,7 @@ from opmatrix.graphs.intermediates import declare
 from opmatrix.graphs.taps import tap_name, tapped, with_outputs
 from opmatrix.graphs.wiring import Wiring
 from opmatrix.records.case import Array, Case, Cell
+from opmatrix.records.magnitudes import FP16_MAX, magnitude
 from opmatrix.records.result import Result, Status
 from opmatrix.searches.shared.loss_causes import Loss, explain_loss, inner_parts
 from opmatrix.searches.shared.trials import Trials, on_worst_input
@@ -53,11 +54,23 @@ class Layer:
 
 
 @dataclass(frozen=True)
+class Overflow:
+    """The first tensor whose right values are past the range of fp16."""
+
+    label: str
+    operator: str
+    tensor: str
+    largest: float
+
+
+@dataclass(frozen=True)
 class LayerErrors:
     result: Result
     source: Source
     # The one that harms the outputs most comes first.
     layers: tuple[Layer, ...]
+    # The toolchain may not show the tensor that overflows, so the reference's values name it.
+    overflow: Overflow | None = None
 
 
 def measure_layers(
@@ -106,7 +119,19 @@ def measure_layers(
     for place, layer in enumerate(layers[:_EXPLAINED_NODES]):
         loss = explain_loss(references, cutter, layer.node, layer.tensor, result.precision)
         layers[place] = replace(layer, loss=None if loss.kind == "rounding" else loss)
-    return LayerErrors(result, source, tuple(layers))
+    is_lost_in_fp16 = result.precision == "fp16" and result.cause == "precision"
+    overflow = _first_overflow(cutter, exact) if is_lost_in_fp16 else None
+    return LayerErrors(result, source, tuple(layers), overflow)
+
+
+def _first_overflow(cutter: Cutter, exact: Mapping[str, Array]) -> Overflow | None:
+    for name, value in exact.items():
+        if (largest := magnitude(value)) > FP16_MAX:
+            node = cutter.wiring.producer[name]
+            return Overflow(
+                cutter.labels[node], cutter.model.graph.node[node].op_type, name, largest
+            )
+    return None
 
 
 def _unseen_before(wiring: Wiring, node: int, unseen: Collection[str]) -> tuple[str, ...]:
