@@ -11,8 +11,10 @@ import pytest
 
 from opmatrix.catalog.options import Options
 from opmatrix.catalog.toolchains import find_toolchains
+from opmatrix.executors.capacity import worker_count
 from opmatrix.searches.conformance import check_folder
 from support import unruly
+from support.needs import require
 
 FOLDER = Path(__file__).parents[1] / "fakes" / "staged"
 
@@ -211,6 +213,24 @@ def test_a_folder_is_compiled_once_and_each_input_is_judged(staged, tmp_path):
     assert (result["input_sets"], result["wrong_inputs"]) == (3, 1)
     assert (result["calibration"], result["details"]["calibration"]) == ("given", [1, 200, 3])
     assert staged("--precision", "int8").results[0]["calibration"] == "generated"
+
+
+@pytest.mark.parametrize("in_forks", ["right", "crash", "wrong"])
+def test_forks_share_the_inputs_and_change_no_verdict(staged, own_home, tmp_path, in_forks):
+    require(worker_count() > 1, "there is only one core")
+    for number in range(12):
+        save_inputs(tmp_path / "data" / f"{number:02}.npz", 200 if number == 10 else number + 1)
+    own_home["IN_FORKS"] = in_forks
+    done = staged("--inputs", "data")
+    (result,) = done.results
+    assert (result["input_sets"], result["wrong_inputs"], result["worst_input"]) == (
+        12,
+        1,
+        "10.npz",
+    )
+    assert (result["signal"], result["frames"]) == (None, [])
+    by_the_cell = done.pids.count(done.pids[done.steps.index("build")]) - 1
+    assert (by_the_cell < 12) == (in_forks == "right")
 
 
 def test_a_driver_of_one_function_is_judged_on_each_input_too(opmatrix, tmp_path):

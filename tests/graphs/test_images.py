@@ -1,5 +1,7 @@
 """Photos and lists of them, as people have them."""
 
+import zlib
+
 import numpy as np
 import onnx
 import pytest
@@ -50,6 +52,70 @@ def test_grey_of_8_and_16_bits(load, tmp_path, dtype, grey):
         np.testing.assert_allclose(load("b.png", shape).inputs["x"], 0.2)
 
 
+def test_floats_from_0_to_1_are_read_as_such(load, tmp_path):
+    Image.fromarray(np.full((4, 8), 0.2, np.float32)).save(tmp_path / "b.tiff")
+    np.testing.assert_allclose(load("b.tiff").inputs["x"], 0.2)
+
+
+def deep_colour_png(value):
+    """Pillow writes none."""
+
+    def chunk(kind, data):
+        return len(data).to_bytes(4) + kind + data + zlib.crc32(kind + data).to_bytes(4)
+
+    rows = (b"\0" + value.to_bytes(2) * 3 * 8) * 4
+    head = chunk(b"IHDR", (8).to_bytes(4) + (4).to_bytes(4) + bytes([16, 2, 0, 0, 0]))
+    return b"\x89PNG\r\n\x1a\n" + head + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "complaint"),
+    [
+        ("b.tiff", np.float32(200), "floats that are not from 0 to 1"),
+        ("b.tiff", np.float32("nan"), "floats that are not from 0 to 1"),
+        ("b.tiff", np.int32(100), "32-bit integers"),
+        ("b.png", np.uint16(1023), "16 bits but uses 1.6%"),
+        ("b.tiff", np.uint16(4095), "16 bits but uses 6.2%"),
+    ],
+)
+def test_an_image_with_no_known_white_is_refused(load, tmp_path, name, value, complaint):
+    Image.fromarray(np.full((4, 8), value)).save(tmp_path / name)
+    with pytest.raises(BadInput, match=complaint):
+        load(name)
+
+
+def test_colours_of_16_bits_must_fill_their_range_too(load, tmp_path):
+    (tmp_path / "full.png").write_bytes(deep_colour_png(51 * 257))
+    np.testing.assert_allclose(load("full.png").inputs["x"], 0.2)
+    (tmp_path / "shallow.png").write_bytes(deep_colour_png(1023))
+    with pytest.raises(BadInput, match="10 or 12 bits"):
+        load("shallow.png")
+
+
+@pytest.mark.parametrize(
+    ("rules", "red"),
+    [
+        ({"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}, 0.515 / 0.229),
+        ({"mean": (0.485, 0.456, 0.406)}, 0.515),
+        ({"mean": (0.5,), "std": (1,)}, 0.5),
+        ({"std": (0.5,)}, 2),
+        ({"std": (1,)}, 255),
+        ({"mean": (-1, -1, -1), "std": (1,)}, 256),
+    ],
+)
+def test_figures_under_one_are_for_pixels_from_0_to_1(load, rules, red):
+    assert load("a.png", **rules).inputs["x"][0, 0, 0, 0] == pytest.approx(red)
+
+
+def test_linked_folders_are_followed_but_not_in_a_circle(load, tmp_path):
+    for folder in ("photos", "elsewhere"):
+        (tmp_path / folder).mkdir()
+        Image.fromarray(PIXELS).save(tmp_path / folder / "a.png")
+    (tmp_path / "photos/more").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "elsewhere/back").symlink_to(tmp_path / "photos")
+    assert load("photos").all_input_sets.names == ("a.png", "more/a.png")
+
+
 def test_layouts_channels_and_normalizing(load):
     np.testing.assert_array_equal(load("a.png", "1, 4, 8, 3", "uint8").inputs["x"], PIXELS[None])
     np.testing.assert_array_equal(load("a.png", channels="bgr").inputs["x"], NCHW[:, ::-1])
@@ -94,6 +160,8 @@ def test_a_list_as_windows_writes_it(load, tmp_path, encoding):
         ("a.png", {"shape": "1, 40"}, "is not one's"),
         ("a.png", {"shape": "1, 3, h, w"}, "--shape x=1x3x224x224"),
         ("a.png", {"mean": (1, 2)}, "mean has 2 values"),
+        ("a.png", {"mean": (0.485,), "std": (58.4,)}, "both for pixels of 0 to 255"),
+        ("a.png", {"mean": (123.7,), "std": (0.017,)}, "both for pixels of 0 to 255"),
         ("a.png", {"std": (0,)}, "must not be 0"),
     ],
 )

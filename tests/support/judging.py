@@ -8,6 +8,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from opmatrix.engine.judge.expectations import Criteria
 from opmatrix.engine.judge.outputs import compare
+from opmatrix.engine.judge.several import Inputs, judge_inputs
 from opmatrix.engine.judge.verdict import Subject, judge
 from opmatrix.engine.references import References
 from opmatrix.graphs.nodes import type_of
@@ -21,6 +22,39 @@ def verdict_on(runtime, sample, outputs, precision="fp32", reading=None, toleran
     criteria = Criteria(precision, tolerances or {})
     references = References(runtime, sample)
     return judge(seen, reading or Reading(), Subject(), references, criteria, Limits(60, 1 << 30))
+
+
+def verdict_on_all(runtime, sample, change, precision="int8"):
+    """`change` makes the toolchain's outputs from the number of a set and the right ones."""
+    references = References(runtime, sample)
+
+    def load(number):
+        expectations = references.of_set(number)
+        outputs = change(number, *(each.copy() for each in expectations.outputs))
+        outputs = outputs if isinstance(outputs, tuple) else (outputs,)
+        return Observation(ending="finished", depth="executed", outputs=outputs), expectations
+
+    def of_one(seen, expectations, criteria):
+        return judge(seen, Reading(), Subject(), expectations, criteria, Limits(60, 1 << 30))
+
+    inputs = Inputs(sample.given_sets.names, load, of_one)
+    return judge_inputs(inputs, Criteria(precision, sample.tolerances), references.task)
+
+
+def saved_model(folder, text, metadata=None, **weights):
+    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 13]> {text}')
+    for name, values in weights.items():
+        model.graph.initializer.append(numpy_helper.from_array(np.float32(values), name))
+    helper.set_model_props(model, metadata or {})
+    onnx.save(model, folder / "m.onnx")
+    return folder / "m.onnx"
+
+
+def saved_sets(folder, arrays):
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, array in enumerate(arrays):
+        np.save(folder / f"{number:03}.npy", np.float32(array))
+    return folder
 
 
 def plainly(actual, expected, precision):

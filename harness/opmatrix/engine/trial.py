@@ -24,7 +24,7 @@ from opmatrix.engine.judge.converted import beside_converted, is_converters_faul
 from opmatrix.engine.judge.expectations import Criteria, Expectations
 from opmatrix.engine.judge.several import Inputs, judge_inputs
 from opmatrix.engine.judge.simulation import predict
-from opmatrix.engine.judge.verdict import Subject, Verdict, judge
+from opmatrix.engine.judge.verdict import Subject, Verdict, join_remarks, judge
 from opmatrix.engine.lane import Lane
 from opmatrix.engine.references import References
 from opmatrix.engine.saved_outputs import save_outputs
@@ -126,7 +126,7 @@ class Bench:
         if is_cut_short:
             what = f"only {answer.sets_run} inputs" if answer.sets_run else "no values"
             remark = f"{what} were compared: the simulator needs more time; raise --timeout"
-            message = "; ".join(filter(None, [verdict.message, remark]))
+            message = join_remarks(verdict.message, remark)
             verdict = replace(verdict, message=message, unchecked=not answer.sets_run)
         if column.device and verdict.depth == "compiled" and seen.outputs is None:
             raise Unavailable("with these options the driver only compiles, so no device ran it")
@@ -239,7 +239,7 @@ def _as_on_device(
     if seen.ran_on and runner and not runner.tried:
         ran_on["runner"] = "untried on a board"
         remark = "opmatrix's runner for this toolchain is untried on a board"
-        verdict = replace(verdict, message="; ".join(filter(None, [verdict.message, remark])))
+        verdict = replace(verdict, message=join_remarks(verdict.message, remark))
     return verdict, ran_on
 
 

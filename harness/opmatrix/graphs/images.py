@@ -20,8 +20,8 @@ _CHANNEL_COUNTS = (1, 3, 4)
 # The grey that YOLO's own tools pad with.
 _LETTERBOX_GREY = 114
 _TURNED_SIDEWAYS = (5, 6, 7, 8)
-# A camera of 14 bits or fewer fills no more of a 16-bit file than this.
-_SHALLOW_SHARE = 0.25
+# A camera of 12 bits or fewer fills no more of a 16-bit file than this.
+_SHALLOW_SHARE = 1 / 16
 # A smaller std is a factor such as 1/255, given in the wrong place.
 _LEAST_STD = 0.05
 _AS_ARRAY = "save it with 8 bits, or give the model's input as .npy"

@@ -104,7 +104,7 @@ def _rows(output: OutputCheck) -> Iterator[tuple[str, str, str]]:
 def figure_words(output: OutputCheck) -> str:
     if output.cosine is None:
         return ""
-    top1 = "" if output.top1 is None else f", top-1 agrees {output.top1:.1%}"
+    top1 = "" if output.top1 is None or output.by_task else f", top-1 agrees {output.top1:.1%}"
     return f"cosine {output.cosine:.4f}, signal to noise {output.snr_db:.1f} dB{top1}"
 
 

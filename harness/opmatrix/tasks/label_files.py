@@ -6,6 +6,7 @@ import json
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
@@ -81,7 +82,7 @@ def read_table(path: Path, files: Mapping[str, Path]) -> dict[str, str]:
         cells = ((column, cell) for _, row in rows for column, cell in enumerate(row))
         return Counter(column for column, cell in cells if finder.candidates(cell))
 
-    tables = {delimiter: _rows(path, text, delimiter) for delimiter in _DELIMITERS}
+    tables = {delimiter: _rows(text, delimiter) for delimiter in _DELIMITERS}
     counts = {
         delimiter: naming_columns([each for each in rows if len(each[1]) > 1])
         for delimiter, rows in tables.items()
@@ -90,7 +91,10 @@ def read_table(path: Path, files: Mapping[str, Path]) -> dict[str, str]:
     if not counts[delimiter]:
         example = next(iter(files))
         raise BadInput(f"{path}: no line has an input's name and a label, as in {example},3")
-    rows, name_column = tables[delimiter], counts[delimiter].most_common(1)[0][0]
+    name_column = counts[delimiter].most_common(1)[0][0]
+    rows = [
+        (n, row) for n, row in tables[delimiter] if row[0][:1] != "#" or finder.candidates(row[0])
+    ]
 
     def names_a_file(row: list[str]) -> bool:
         cell = "".join(row[name_column : name_column + 1]).strip()
@@ -112,17 +116,19 @@ def read_table(path: Path, files: Mapping[str, Path]) -> dict[str, str]:
     return finder.paired((entry(*each) for each in rows), path)
 
 
-def _rows(path: Path, text: str, delimiter: str) -> list[tuple[int, list[str]]]:
-    """Each with its line's number. Spreadsheets quote with commas and semicolons; the lists that
-    training scripts write with tabs or spaces mean a quote as it stands."""
-    lines = io.StringIO(text, newline=None).readlines()
-    is_quoted = delimiter in ",;" or any(f'"{delimiter}' in line for line in lines[:2])
-    reader = csv.reader(lines, delimiter=delimiter, quotechar='"' if is_quoted else None)
-    try:
-        rows = [(reader.line_num, row) for row in reader if any(map(str.strip, row))]
-    except csv.Error as error:
-        raise BadInput(f"{path}:{reader.line_num}: {error}") from None
-    return [(line, row) for line, row in rows if not row[0].startswith("#")]
+def _rows(text: str, delimiter: str) -> list[tuple[int, list[str]]]:
+    """Each with its line's number."""
+    lines = enumerate(io.StringIO(text, newline=None), 1)
+    rows = ((number, _cells(line.rstrip("\n"), delimiter)) for number, line in lines)
+    return [(number, row) for number, row in rows if any(map(str.strip, row))]
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    """A spreadsheet quotes whole cells. In a script's own list, a quote is part of the text."""
+    if line.startswith('"') or (delimiter != " " and '"' in line):
+        with suppress(csv.Error):
+            return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True, strict=True))
+    return line.split(delimiter)
 
 
 def _label_column(

@@ -1,10 +1,14 @@
 """Computes Relu. Its artifact is a few bytes, and as many more as the option `padding` says."""
 
 import os
+import signal
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
+
+RUNS_IN_FORKS = "IN_FORKS" in os.environ
 
 
 def write_down(step):
@@ -16,11 +20,13 @@ def warm_up():
     write_down("warm_up")
     # So that every build counts as slow, and none has to be.
     sys.modules["opmatrix_guest.stages"]._SLOW_BUILD_SECONDS = -1
+    sys.modules["opmatrix_guest.helpers"]._WORTH_SECONDS = -1
     return {"staged": "1"}
 
 
 def build(job, loaded):
     write_down("build")
+    job.builder = os.getpid()
     if job.converted:
         job.note(converted=Path(job.converted).read_text())
     if job.precision == "int8":
@@ -43,4 +49,10 @@ def restore(job, path):
 def execute(job, floor, inputs):
     write_down("execute")
     (x,) = inputs.values()
+    if RUNS_IN_FORKS and os.getpid() == job.builder:
+        time.sleep(0.1)
+    elif RUNS_IN_FORKS and os.environ["IN_FORKS"] == "crash":
+        os.kill(os.getpid(), signal.SIGSEGV)
+    elif RUNS_IN_FORKS and os.environ["IN_FORKS"] == "wrong":
+        return [x + 1]
     return [np.maximum(x, floor) + (x.max() > 100) * x.max()]

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from opmatrix.engine.judge.verdict import Verdict
+from opmatrix.engine.judge.verdict import Verdict, join_remarks
 from opmatrix.records.outputs import OutputCheck
 from opmatrix.records.result import PRECISION_LOSS, Status
 
@@ -18,7 +18,7 @@ def beside_converted(vendors: Verdict, converted: Verdict) -> Verdict:
     lost = {output.name for output in converted.outputs if output.cause == "precision"}
     if any(output.compared or output.difference for output in vendors.outputs):
         return _less_what_was_lost(vendors, lost)
-    if lost and vendors.depth:
+    if converted.cause == "precision" and vendors.depth:
         return replace(
             converted,
             message=f"already in the converted model, on the CPU: {converted.message}",
@@ -33,8 +33,10 @@ def beside_converted(vendors: Verdict, converted: Verdict) -> Verdict:
             remark = (
                 f"the converted model is right on the CPU, with an error of {converted.error:.2g}"
             )
-        return replace(vendors, message="; ".join(filter(None, [vendors.message, remark])))
-    return vendors
+        vendors = replace(vendors, message=join_remarks(vendors.message, remark))
+    if not (converted.task and vendors.depth):
+        return vendors
+    return replace(vendors, task=converted.task, input_sets=converted.input_sets)
 
 
 def _less_what_was_lost(vendors: Verdict, lost: set[str]) -> Verdict:

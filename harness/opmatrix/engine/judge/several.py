@@ -10,7 +10,6 @@ from msgspec import structs
 
 from opmatrix.engine.judge.expectations import Criteria, Expectations
 from opmatrix.engine.judge.limits import CEILING
-from opmatrix.engine.judge.values import severity
 from opmatrix.engine.judge.verdict import Verdict, join_remarks, without_mismatch
 from opmatrix.records.observation import Observation
 from opmatrix.records.outputs import OutputCheck
@@ -107,10 +106,10 @@ def _decisive(
     def badness(position: int) -> tuple[object, ...]:
         verdict = verdicts[position]
         wrong = _wrong_checks(verdict, criteria)
-        nearest = max((severity(check)[2] for check in wrong or verdict.outputs), default=0)
+        error = max((check.error or 0 for check in wrong or verdict.outputs), default=0)
         is_unmeasured = any(check.error is None for check in wrong)
         is_mismatch = verdict.status is Status.MISMATCH
-        return bool(wrong), is_unmeasured, is_mismatch, not verdict.unchecked, nearest
+        return bool(wrong), is_unmeasured, is_mismatch, not verdict.unchecked, error
 
     examined: list[tuple[int, Verdict]] = []
     disputed: list[tuple[int, Verdict]] = []
@@ -130,15 +129,14 @@ def _decisive(
     is_task_lost = score is not None and not score.is_kept
     blamed = [pair for pair in examined if _blames_toolchain(pair[1], criteria, is_task_lost)]
     beyond_doubt = [pair for pair in blamed if _is_beyond_doubt(pair[1], criteria)]
-    if beyond_doubt or 2 * len(blamed) > len(examined):
+    if beyond_doubt or 2 * len(blamed) > min(_EXAMINED, len(verdicts)):
         return (beyond_doubt or blamed)[0]
     # The worst of them is now and then a little past what five rounded runs show.
-    others = [pair for pair in examined if pair[1].cause == "precision"]
     wrong = [pair for pair in examined if _wrong_checks(pair[1], criteria)]
-    if wrong:
-        return next((pair for pair in wrong if pair[1].cause == "precision"), wrong[0])
-    position, verdict = (others or examined)[0] if is_task_lost else examined[0]
-    return position, verdict if is_task_lost else _forgiven(verdict)
+    lost = [pair for pair in wrong or examined if pair[1].cause == "precision"]
+    if wrong or (lost and is_task_lost):
+        return (lost or wrong)[0]
+    return examined[0][0], _forgiven(examined[0][1])
 
 
 def _blames_toolchain(verdict: Verdict, criteria: Criteria, is_task_lost: bool) -> bool:
@@ -179,7 +177,7 @@ def _with_task(
     if score is None:
         return verdict
     outputs = tuple(
-        structs.replace(check, by_task=check.name in criteria.left_to_task, top1=None)
+        structs.replace(check, by_task=check.name in criteria.left_to_task)
         for check in verdict.outputs
     )
     verdict = replace(verdict, task=score, outputs=outputs)
@@ -192,7 +190,7 @@ def _with_task(
             verdict,
             status=Status.MISMATCH,
             stage="compare",
-            message=f"the errors are no larger than is usual in {criteria.precision}",
+            message=f"most errors are no larger than is usual in {criteria.precision}",
             signature=PRECISION_LOSS,
             difference="values",
             cause="precision",
@@ -201,7 +199,7 @@ def _with_task(
 
 
 def _with_figures_of_all(own: OutputCheck, every: Sequence[OutputCheck]) -> OutputCheck:
-    top1 = [each.top1 for each in every if each.top1 is not None and own.top1 is not None]
+    top1 = [each.top1 for each in every if each.top1 is not None]
     return structs.replace(
         own,
         cosine=min((each.cosine for each in every if each.cosine is not None), default=None),
