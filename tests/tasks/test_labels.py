@@ -51,7 +51,7 @@ def test_a_table_in_any_usual_form_gives_the_same_labels(read, content):
     "content",
     [
         'a.jpg,"one, two"\nb.jpg,"""so"" it is"\n',
-        'a.jpg\tone, two\nb.jpg\t"so" it is\n',
+        'a.jpg\tone,\xa0two\nb.jpg\t"so" it is\n',
         'file,text\na.jpg,one, two\nb.jpg,"""so"" it is"\n',
         'a.jpg one, two\nb.jpg "so" it is\n',
     ],
@@ -71,6 +71,7 @@ def test_a_text_keeps_its_commas_and_quotes(read, content):
         ("a.jpg,1\nb c.jpg,2\né.png,3\na.jpg,2", r"csv:4: a\.jpg has another label"),
         ("a.jpg,1,2\nb c.jpg,2,3\né.png,3,4", "several columns"),
         ("a.jpg,1\nb c.jpg,2\né.png,3".encode("cp1252"), "not UTF-8"),
+        ("a.jpg,1\nb c.jpg,\né.png,3", "no label for b c"),
         ("1\n2\n3\n", "no line has an input's name"),
         ("", "no line has an input's name"),
     ],
@@ -101,6 +102,7 @@ def test_folders_give_their_names(tmp_path):
         ("ant bee cat", None),
         ("0 90 180", None),
         ("z y x", "z\r\ny\r\nx\r\n"),
+        ("z y x", "z \ry\rx\r\r   \r"),
         ("n7 n3 n5", "n7 tench\nn3 shark\nn5 hen"),
     ],
 )

@@ -80,7 +80,7 @@ def _drawn(photo: Image.Image, answer: Answer) -> Image.Image:
     pen = ImageDraw.Draw(picture)
     for *corners, score, name in reversed(answer.boxes):
         left, top, right, bottom = np.multiply(corners, photo.size * 2).tolist()
-        colour, words = _colour(name), f"{one_line(name)[:30]} {score:.2f}"
+        colour, words = _colour(name), f"{one_line(name)[:30]}: {score:.0%}"
         pen.rectangle((left, top, max(right, left), max(bottom, top)), outline=colour, width=2)
         pen.rectangle(pen.textbbox((left + 2, top + 1), words), fill=colour)
         pen.text((left + 2, top + 1), words, fill="black")
@@ -89,7 +89,7 @@ def _drawn(photo: Image.Image, answer: Answer) -> Image.Image:
 
 def _colour(name: str) -> tuple[int, ...]:
     hue = zlib.crc32(name.encode(errors="replace")) % 360 / 360
-    return tuple(round(255 * share) for share in colorsys.hsv_to_rgb(hue, 0.75, 1))
+    return tuple(round(255 * share) for share in colorsys.hsv_to_rgb(hue, 0.6, 1))
 
 
 def _encoded(picture: Image.Image | None) -> str:

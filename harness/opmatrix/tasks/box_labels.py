@@ -32,7 +32,7 @@ class _Annotation(msgspec.Struct):
     image_id: int | str
     category_id: int
     bbox: tuple[float, float, float, float]
-    iscrowd: bool = False
+    iscrowd: bool | float = False
 
 
 class _Category(msgspec.Struct):

@@ -1,6 +1,7 @@
 """Makes the task that the user asks for, or the one that is plain from the model."""
 
 import ast
+import re
 from collections.abc import Sequence
 
 import onnx
@@ -70,7 +71,9 @@ def _class_names(request: TaskRequest, model: onnx.ModelProto) -> list[str]:
     """Ultralytics and PaddleOCR's exporters keep them in the model."""
     stored = {each.key: each.value for each in model.metadata_props}
     if request.classes:
-        return _lines(read_text(request.classes))
+        if not (listed := _lines(read_text(request.classes))):
+            raise BadInput(f"{request.classes} lists no class")
+        return listed
     if "character" in stored:
         return _lines(stored["character"])
     try:
@@ -82,6 +85,8 @@ def _class_names(request: TaskRequest, model: onnx.ModelProto) -> list[str]:
 
 
 def _lines(text: str) -> list[str]:
-    """A line of only a space names the space."""
-    lines = [line.removesuffix("\r") for line in text.rstrip("\r\n").split("\n")]
+    """A line of one space names the space. Other blank lines at the end name nothing."""
+    lines = re.split(r"\r\n?|\n", text)
+    while lines and lines[-1] != " " and not lines[-1].strip(" \t"):
+        lines.pop()
     return [line.strip() or line for line in lines]

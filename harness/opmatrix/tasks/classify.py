@@ -59,8 +59,6 @@ class Classify(Kind):
 def _read_classes(setting: Setting, class_count: int | None) -> dict[str, int]:
     assert setting.labels
     labels = read_table(setting.labels, setting.request.files)
-    if blank := [name for name, label in labels.items() if not label]:
-        raise BadInput(f"{setting.labels} has no label for {first_few(blank, 3)}")
     numbers = _class_numbers(setting, labels, class_count)
     return {name: numbers[label] for name, label in labels.items()}
 

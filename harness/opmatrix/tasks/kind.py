@@ -90,6 +90,8 @@ class Kind:
             label = None if self.truths is None else self.label_words(truth)
             example = ChangedDecision(name, self.answer(reference), self.answer(decision), label)
         tallies = self.tally(reference, truth), self.tally(decision, truth)
+        # A right answer that turns wrong matters more than one wrong answer for another.
+        change += bool(change) and isinstance(tallies[0], float) and tallies[1] < tallies[0]
         return Observed(name, *tallies, self.has_content(reference), change, example)
 
     def settled(self, observed: Sequence[Observed]) -> Sequence[Observed]:

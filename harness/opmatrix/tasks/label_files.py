@@ -72,7 +72,7 @@ def _parts(text: str) -> tuple[str, ...]:
     return PurePosixPath(unicodedata.normalize("NFC", text.strip()).replace("\\", "/")).parts
 
 
-def read_table(path: Path, files: Mapping[str, Path]) -> dict[str, str]:
+def read_table(path: Path, files: Mapping[str, Path], may_be_blank: bool = False) -> dict[str, str]:
     """By input, the label that a table gives it, or the name of the folder that it is in."""
     if path.is_dir():
         return _by_folder(path, files)
@@ -110,10 +110,14 @@ def read_table(path: Path, files: Mapping[str, Path]) -> dict[str, str]:
         cells = row[1:] if column is None else row[column : column + 1]
         while cells and not cells[-1].strip():
             cells.pop()
-        label = unicodedata.normalize("NFC", delimiter.join(cells).strip())
+        label = unicodedata.normalize("NFC", delimiter.join(cells).strip().replace("\xa0", " "))
         return f"{path}:{line}", row[name_column], label
 
-    return finder.paired((entry(*each) for each in rows), path)
+    labels = finder.paired((entry(*each) for each in rows), path)
+    blank = [name for name, label in labels.items() if not label]
+    if len(blank) > (len(labels) - 1) * may_be_blank:
+        raise BadInput(f"{path} has no label for {first_few(blank, 3)}")
+    return labels
 
 
 def _rows(text: str, delimiter: str) -> list[tuple[int, list[str]]]:

@@ -15,8 +15,8 @@ class Text(Kind):
     name, measure = "text", "exact lines"
 
     def __init__(self, setting: Setting) -> None:
-        labels = setting.labels
-        super().__init__(setting, read_table(labels, setting.request.files) if labels else None)
+        labels, files = setting.labels, setting.request.files
+        super().__init__(setting, read_table(labels, files, may_be_blank=True) if labels else None)
 
     @classmethod
     def of_outputs(cls, setting: Setting) -> tuple[Kind, Decoder, list[str]]:
