@@ -143,7 +143,9 @@ def differences(tmp_path_factory):
         (folder / f"{index}.json").write_text(json.dumps(plan))
         np.savez(folder / f"{index}.npz", **sample.inputs)
     command = [tensorflow_python(), "-B", FAKES / "run_keras.py", folder]
-    subprocess.run(command, env=os.environ | {"PYTHONPATH": str(VITIS.folder)}, check=True)
+    # On some processors TensorFlow turns on oneDNN, whose Softmax refuses a rank of 6.
+    variables = {"PYTHONPATH": str(VITIS.folder), "TF_ENABLE_ONEDNN_OPTS": "0"}
+    subprocess.run(command, env=os.environ | variables, check=True)
     return {
         name: difference(sample, plan, folder / str(index))
         for index, (name, (sample, plan)) in enumerate(rebuilt.items())

@@ -38,7 +38,7 @@ class TaskRequest:
         return bool(self.name or self.labels or self.classes or self.max_drop is not None)
 
 
-class Answer(msgspec.Struct, frozen=True, omit_defaults=True):
+class ShownDecision(msgspec.Struct, frozen=True, omit_defaults=True):
     """A decision as people read it."""
 
     words: str
@@ -51,8 +51,8 @@ class Answer(msgspec.Struct, frozen=True, omit_defaults=True):
 
 class ChangedDecision(msgspec.Struct, frozen=True, omit_defaults=True):
     input: str
-    reference: Answer
-    toolchain: Answer
+    reference: ShownDecision
+    toolchain: ShownDecision
     label: str | None = None
 
 

@@ -13,7 +13,7 @@ from opmatrix.graphs.images import input_size, read_photo, resized
 from opmatrix.graphs.input_files import is_image
 from opmatrix.records.case import Sample
 from opmatrix.records.errors import BadInput
-from opmatrix.records.task import Answer, ChangedDecision
+from opmatrix.records.task import ChangedDecision, ShownDecision
 from opmatrix.reports.console import one_line
 
 _LONGER_SIDE = 320
@@ -42,7 +42,7 @@ def figure_of(change: ChangedDecision, sample: Sample, toolchain: str) -> Figure
     photo = _photo(change.input, sample)
     is_drawn = any(each.boxes or each.mask for each in answers.values())
 
-    def side(whose: str, answer: Answer) -> Side:
+    def side(whose: str, answer: ShownDecision) -> Side:
         picture = _photo(answer.neighbour, sample) if answer.neighbour else None
         if is_drawn:
             picture = _drawn(photo or Image.new("RGB", _picture_size(sample), "grey"), answer)
@@ -70,7 +70,7 @@ def _photo(name: str, sample: Sample) -> Image.Image | None:
         return None
 
 
-def _drawn(photo: Image.Image, answer: Answer) -> Image.Image:
+def _drawn(photo: Image.Image, answer: ShownDecision) -> Image.Image:
     picture = photo.copy()
     if answer.mask:
         mask = Image.open(io.BytesIO(answer.mask)).resize(photo.size, Image.Resampling.NEAREST)

@@ -7,7 +7,7 @@ import numpy as np
 
 from opmatrix.records.case import Array
 from opmatrix.records.errors import BadInput
-from opmatrix.records.task import Answer
+from opmatrix.records.task import ShownDecision
 from opmatrix.records.words import first_few
 from opmatrix.tasks.kind import Decoder, Kind, Setting
 from opmatrix.tasks.label_files import read_table
@@ -51,9 +51,9 @@ class Classify(Kind):
             raise BadInput(f"{name} has one label, but is a batch of {len(reference)} inputs")
         return np.array([super().truth(name, reference)])
 
-    def answer(self, decision: Array) -> Answer:
+    def answer(self, decision: Array) -> ShownDecision:
         names = [self.setting.class_name(int(each)) for each in dict.fromkeys(decision.tolist())]
-        return Answer(first_few(names, 3))
+        return ShownDecision(first_few(names, 3))
 
 
 def _read_classes(setting: Setting, class_count: int | None) -> dict[str, int]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from opmatrix.records.case import Array
-from opmatrix.records.task import Answer
+from opmatrix.records.task import ShownDecision
 from opmatrix.records.words import first_few
 from opmatrix.tasks import boxes
 from opmatrix.tasks.box_labels import read_boxes
@@ -85,13 +85,13 @@ class Detect(Kind):
 
         return unmatched(reference, decision) + unmatched(decision, reference)
 
-    def answer(self, decision: Array) -> Answer:
+    def answer(self, decision: Array) -> ShownDecision:
         shown = boxes.best_first(_from(decision, _SHOWN)).round(3).tolist()
         name_of = self.setting.class_name
         named = [(x, y, x2, y2, score, name_of(int(c))) for x, y, x2, y2, score, c in shown]
         counts = Counter(box[CLASS] for box in named).most_common()
         words = first_few([f"{name} ×{count}" for name, count in counts], 3) or "no box"
-        return Answer(words, boxes=tuple(named[:_DRAWN]))
+        return ShownDecision(words, boxes=tuple(named[:_DRAWN]))
 
 
 def within_input(found: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 
 from opmatrix.records.case import Array
 from opmatrix.records.errors import BadInput
-from opmatrix.records.task import Answer, ChangedDecision
+from opmatrix.records.task import ChangedDecision, ShownDecision
 from opmatrix.tasks.classify import as_rows, is_row
 from opmatrix.tasks.kind import Decoder, Kind, Observed, Setting
 from opmatrix.tasks.label_files import read_table
@@ -60,7 +60,7 @@ class Embed(Kind):
         label = self.truths and self.truths[name]
         meant, found = (self.truths[each] if self.truths else each for each in (reference, own))
         truth = label if self.truths else meant
-        answers = (Answer(f"nearest to {each}", neighbour=each) for each in (reference, own))
+        answers = (ShownDecision(f"nearest to {each}", neighbour=each) for each in (reference, own))
         example = ChangedDecision(name, next(answers), next(answers), label or None)
         tallies = 100.0 * (meant == truth), 100.0 * (found == truth)
         return Observed(name, *tallies, change=float(meant != found), example=example)

@@ -9,7 +9,7 @@ import numpy as np
 
 from opmatrix.records.case import Array, ImageRules
 from opmatrix.records.errors import BadInput
-from opmatrix.records.task import Answer, ChangedDecision, TaskRequest
+from opmatrix.records.task import ChangedDecision, ShownDecision, TaskRequest
 
 # From how often each input is drawn, in a row for each draw, the score of each draw.
 Scorer = Callable[[Array], Array]
@@ -116,8 +116,8 @@ class Kind:
     def change(self, reference: Any, decision: Any) -> float:
         return float(np.mean(reference != decision))
 
-    def answer(self, decision: Any) -> Answer:
-        return Answer(str(decision))
+    def answer(self, decision: Any) -> ShownDecision:
+        return ShownDecision(str(decision))
 
     def label_words(self, truth: Any) -> str | None:
         return self.answer(truth).words

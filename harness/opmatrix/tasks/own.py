@@ -10,7 +10,7 @@ from opmatrix.catalog.families import describe_error
 from opmatrix.catalog.modules import import_file
 from opmatrix.records.case import Array
 from opmatrix.records.errors import BadInput
-from opmatrix.records.task import Answer
+from opmatrix.records.task import ShownDecision
 from opmatrix.tasks.classify import Classify
 from opmatrix.tasks.detect import Detect, within_input
 from opmatrix.tasks.embed import Embed
@@ -58,8 +58,8 @@ class OwnScore(Kind):
     def change(self, reference: float, decision: float) -> float:
         return moved if (moved := abs(reference - decision)) >= _CHANGED_POINTS else 0
 
-    def answer(self, decision: float) -> Answer:
-        return Answer(f"{decision:.1f} points")
+    def answer(self, decision: float) -> ShownDecision:
+        return ShownDecision(f"{decision:.1f} points")
 
     def label_words(self, truth: str) -> str:
         return truth

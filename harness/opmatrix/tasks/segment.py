@@ -10,7 +10,7 @@ from PIL import Image
 from opmatrix.graphs.images import opened, resized
 from opmatrix.records.case import Array
 from opmatrix.records.errors import BadInput
-from opmatrix.records.task import Answer
+from opmatrix.records.task import ShownDecision
 from opmatrix.records.words import first_few
 from opmatrix.tasks.kind import Decoder, Kind, Scorer, Setting
 from opmatrix.tasks.label_files import label_file_of_each
@@ -102,7 +102,7 @@ class Segment(Kind):
         share = np.count_nonzero(reference != decision) / max(int(things), 1)
         return float(share) if share > _CHANGED_SHARE else 0
 
-    def answer(self, decision: Array) -> Answer:
+    def answer(self, decision: Array) -> ShownDecision:
         picture, png = Image.fromarray(decision.astype(np.uint8)), io.BytesIO()
         picture.thumbnail((_THUMBNAIL, _THUMBNAIL), Image.Resampling.NEAREST)
         picture.save(png, "PNG")
@@ -111,7 +111,7 @@ class Segment(Kind):
             f"{self.setting.class_name(int(classes[each]))} {counts[each] / decision.size:.0%}"
             for each in np.argsort(-counts)
         ]
-        return Answer(first_few(shares, 3), mask=png.getvalue())
+        return ShownDecision(first_few(shares, 3), mask=png.getvalue())
 
     def label_words(self, truth: Array) -> None:
         return None
