@@ -132,7 +132,7 @@ def test_a_softmax_whose_classes_change_fails_however_noisy_rounding_is(runtime,
     sample = classifier(tmp_path, SOFTMAX, count, outlier=300)
     verdict = verdict_on_all(runtime, sample, lambda n, y: y if n % 4 else np.roll(y, 1))
     assert (verdict.status, verdict.task.guessed, verdict.task.drop) == ("mismatch", True, 25)
-    assert verdict.message.startswith("top-1 is 75.0 against the reference's decisions")
+    assert verdict.message.startswith("top-1 came to 75.0 against the reference's decisions")
 
 
 @pytest.mark.parametrize(("count", "status"), [(29, "mismatch"), (30, "pass")])

@@ -54,6 +54,8 @@ class ChangedDecision(msgspec.Struct, frozen=True, omit_defaults=True):
     reference: ShownDecision
     toolchain: ShownDecision
     label: str | None = None
+    # How much differs, where the two answers' words don't tell.
+    extent: str | None = None
 
 
 class TaskScore(msgspec.Struct, frozen=True, kw_only=True):

@@ -25,7 +25,9 @@ def task_words(task: TaskScore) -> str:
     """Such as `top-1 fell from 82.5 to 1.0 on 200 labelled inputs`."""
     inputs = f"{task.count:,} {'labelled ' * task.labelled}input{'s' * (task.count != 1)}"
     if not task.labelled and task.reference == 100:
-        return f"{task.measure} is {task.score:.1f} against the reference's decisions on {inputs}"
+        return (
+            f"{task.measure} came to {task.score:.1f} against the reference's decisions on {inputs}"
+        )
     if task.score == task.reference:
         return f"{task.measure} stayed at {task.score:.1f} on {inputs}"
     verb = "fell" if task.drop > 0 else "rose"

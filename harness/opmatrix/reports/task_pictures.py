@@ -32,6 +32,7 @@ class Side:
 class Figure:
     name: str
     label: str | None
+    extent: str | None
     # The input alone, unless the sides draw on it. Empty if it is no photo.
     picture: str
     sides: tuple[Side, ...]
@@ -50,7 +51,9 @@ def figure_of(change: ChangedDecision, sample: Sample, toolchain: str) -> Figure
 
     sides = tuple(side(whose, answer) for whose, answer in answers.items())
     label = change.label and one_line(change.label)
-    return Figure(one_line(change.input), label, _encoded(None if is_drawn else photo), sides)
+    return Figure(
+        one_line(change.input), label, change.extent, _encoded(None if is_drawn else photo), sides
+    )
 
 
 def _picture_size(sample: Sample) -> tuple[int, int]:

@@ -90,6 +90,8 @@ def sentence(words: str) -> str:
 
 
 def _change(change: ChangedDecision) -> str:
+    if change.extent:
+        return f"{change.input}: {change.extent}"
     label = "" if change.label is None else f" (the label: {change.label})"
     answers = (each.words or "nothing" for each in (change.reference, change.toolchain))
     return f"{change.input}: {' -> '.join(answers)}{label}"

@@ -85,6 +85,9 @@ class Detect(Kind):
 
         return unmatched(reference, decision) + unmatched(decision, reference)
 
+    def change_words(self, change: float) -> str:
+        return f"{change:g} {'box is' if change == 1 else 'boxes are'} lost or new"
+
     def answer(self, decision: Array) -> ShownDecision:
         shown = boxes.best_first(_from(decision, _SHOWN)).round(3).tolist()
         name_of = self.setting.class_name

@@ -88,7 +88,8 @@ class Kind:
         example, change = None, self.change(reference, decision)
         if change:
             label = None if self.truths is None else self.label_words(truth)
-            example = ChangedDecision(name, self.answer(reference), self.answer(decision), label)
+            answers = self.answer(reference), self.answer(decision)
+            example = ChangedDecision(name, *answers, label, self.change_words(change))
         tallies = self.tally(reference, truth), self.tally(decision, truth)
         # A right answer that turns wrong matters more than one wrong answer for another.
         change += bool(change) and isinstance(tallies[0], float) and tallies[1] < tallies[0]
@@ -115,6 +116,9 @@ class Kind:
 
     def change(self, reference: Any, decision: Any) -> float:
         return float(np.mean(reference != decision))
+
+    def change_words(self, change: float) -> str | None:
+        return None
 
     def answer(self, decision: Any) -> ShownDecision:
         return ShownDecision(str(decision))

@@ -102,6 +102,9 @@ class Segment(Kind):
         share = np.count_nonzero(reference != decision) / max(int(things), 1)
         return float(share) if share > _CHANGED_SHARE else 0
 
+    def change_words(self, change: float) -> str:
+        return f"{change:.0%} of the pixels outside the background differ"
+
     def answer(self, decision: Array) -> ShownDecision:
         picture, png = Image.fromarray(decision.astype(np.uint8)), io.BytesIO()
         picture.thumbnail((_THUMBNAIL, _THUMBNAIL), Image.Resampling.NEAREST)
