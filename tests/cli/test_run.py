@@ -34,7 +34,7 @@ RAISING = "from opmatrix import family\n@family(n=[1, 2])\ndef broken(g, n):\n  
         (["--suite", "weekly"], "choose from nightly, onnx-node, smoke"),
         (["raising.py", "-t", "onnxruntime@latest"], "raising.py:4: ZeroDivisionError"),
         (["syntax.py"], "syntax.py:1: SyntaxError"),
-        (["-k", "conv_relu", "--out", "text.onnx"], "can't write results to text.onnx"),
+        (["-k", "conv_relu", "--out", "text.onnx"], "can't write to text.onnx"),
     ],
 )
 def test_bad_input_is_one_message(arguments, complaint, opmatrix, tmp_path):
@@ -78,7 +78,7 @@ def test_the_users_own_files_are_never_replaced(opmatrix, tmp_path):
         path.write_text("mine")
     assert opmatrix("run", "m", *LOCKED, "--out", "out").returncode == 0
     for command in (("run", "m", *LOCKED), ("report", "out")):
-        assert "summary.md is not from a run" in opmatrix(*command, "--out", ".").stderr
+        assert "would overwrite summary.md" in opmatrix(*command, "--out", ".").stderr
     assert "would overwrite" in opmatrix("cases", "-k", "gram_matmul", "--save", ".").stderr
     assert own.pop(0).rename(tmp_path / "moved").read_text() == "mine"
     assert [opmatrix("run", "m", *LOCKED, "--out", ".").returncode for _ in range(2)] == [0, 0]

@@ -120,4 +120,4 @@ def test_report_never_writes_over_a_shards_results(opmatrix, tmp_path, stored):
 def test_report_names_an_out_that_is_no_folder(opmatrix, tmp_path, stored):
     (tmp_path / "file").write_text("mine")
     done = opmatrix("report", "s1", "--out", "file")
-    assert (done.returncode, "can't write the reports to file" in done.stderr) == (2, True)
+    assert (done.returncode, "can't write to file" in done.stderr) == (2, True)

@@ -61,7 +61,7 @@ def test_the_command_takes_the_newest_version_with_the_fault(tmp_path, opmatrix)
     assert told["reproduced"] is True
     assert [each["status"] for each in told["results"]] == ["crash", "crash", "pass"]
 
-    assert [path.name for path in (tmp_path / "out").iterdir()] == ["report.zip"]
+    assert [path.name for path in tmp_path.glob("out/[!.]*")] == ["report.zip"]
     folder = unpack(tmp_path / "out/report.zip")
     assert [node.op_type for node in onnx.load(folder / "model.onnx").graph.node] == ["Sin"]
     assert json.loads((folder / "bundle.json").read_text())["format"] == 1
@@ -155,7 +155,7 @@ def test_only_an_earlier_bundle_is_replaced(tmp_path, acme):
         archive.writestr("thesis.tex", "")
     (tmp_path / "net.onnx").write_text("mine")
     for taken in (out, tmp_path / "net.onnx", tmp_path):
-        with pytest.raises(BadInput, match=r"is no bundle|can't write"):
+        with pytest.raises(BadInput, match=r"would overwrite|can't write"):
             write_bundle(acme, case, column(acme), taken)
     out.unlink()
     for precision in ("fp32", "int8"):
@@ -214,7 +214,7 @@ def test_a_night_gets_one_bundle_for_each_new_real_signature(tmp_path, acme):
     cases["Relu"] = case_of(model_with("Relu"))
     said = []
     written = write_new_bundles(acme, Run(RunInfo(), results), cases, tmp_path / "b", said.append)
-    assert written == list((tmp_path / "b").iterdir()) == [tmp_path / "b/Cos-acme-1-chip-fp32.zip"]
+    assert written == list(tmp_path.glob("b/*.zip")) == [tmp_path / "b/Cos-acme-1-chip-fp32.zip"]
     assert any(line.startswith("No bundle for gone: there is no fault") for line in said)
 
 

@@ -9,6 +9,7 @@ from opmatrix.catalog.documents import FORMAT, refuse_newer
 from opmatrix.catalog.home import data_folder
 from opmatrix.catalog.manifests import Version
 from opmatrix.records.errors import BadInput
+from opmatrix.writing.destination import updating
 
 _RECORD = "version.json"
 
@@ -45,17 +46,14 @@ def added_versions(toolchain: str) -> dict[str, Version]:
 
 def add_version(toolchain: str, name: str, version: Version) -> None:
     """Keeps copies of the locks and the wheel, so that the originals may move or change."""
-    folder = _folder(toolchain) / name
-    folder.mkdir(parents=True, exist_ok=True)
-    copies = {
-        field: Path(shutil.copy(source, folder)).name
-        for field in ("lock", "conda_lock", "wheel")
-        if (source := getattr(version, field))
-    }
-    record = _Record(FORMAT, msgspec.structs.replace(version, **copies))
-    partial = folder / f"{_RECORD}.partial"
-    partial.write_bytes(msgspec.json.format(msgspec.json.encode(record)))
-    partial.replace(folder / _RECORD)
+    with updating(_folder(toolchain) / name) as batch:
+        copies = {
+            field: Path(shutil.copy(source, batch.path(Path(source).name))).name
+            for field in ("lock", "conda_lock", "wheel")
+            if (source := getattr(version, field))
+        }
+        record = _Record(FORMAT, msgspec.structs.replace(version, **copies))
+        batch.path(_RECORD).write_bytes(msgspec.json.format(msgspec.json.encode(record)))
 
 
 def forget_version(toolchain: str, name: str) -> bool:

@@ -112,6 +112,7 @@ MATRIX_FLAGS: dict[str, dict[str, Any]] = {
     "memory": {"type": memory_size, "metavar": "SIZE", "help": "for one cell (default: 8G)"},
     "option": _many("KEY=VALUE", "a vendor's option, with a TOML value; repeatable", type=option),
     "artifacts": {"metavar": "DIR", "help": "keep each compiled file there"},
+    "force": _switch("replace files that opmatrix didn't write, or that were changed since"),
     "no-cache": _switch("neither read nor write cached results"),
     "toolchain-dir": _many("DIR", "a toolchain folder of your own, or a folder of them"),
 }

@@ -41,6 +41,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     executor: Literal["auto", "local", "docker", "simulated"] = "auto"
     no_simulate: bool = False
     no_cache: bool = False
+    force: bool = False
     # For one cell: seconds, and bytes.
     timeout: Annotated[float, msgspec.Meta(gt=0)] = 120.0
     memory: int = 8 << 30

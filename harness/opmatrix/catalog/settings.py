@@ -95,7 +95,7 @@ def read_options(flags: Mapping[str, Any], start: Path) -> Options:
     for name in ("toolchain", "target", "precision", "device"):
         if flags.get(name):
             values[f"{name}s"] = tuple(flags[name])
-    for name in ("executor", "no_simulate", "no_cache", "timeout", "memory"):
+    for name in ("executor", "no_simulate", "no_cache", "force", "timeout", "memory"):
         if flags.get(name):
             values[name] = flags[name]
     for name in ("baseline", "artifacts"):

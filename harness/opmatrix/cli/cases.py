@@ -9,9 +9,10 @@ from opmatrix.catalog.cases import find_cases
 from opmatrix.catalog.families import WHOLE_SUITE
 from opmatrix.catalog.flags import RUN_FLAGS
 from opmatrix.catalog.keywords import matcher
-from opmatrix.cli.common import add_json_option, emit_json, out, tell
+from opmatrix.cli.common import add_force_option, add_json_option, emit_json, out, tell
 from opmatrix.records.case import Case, slug
 from opmatrix.records.errors import BadInput, Exit, Unavailable
+from opmatrix.writing.destination import Destination
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--suite", **RUN_FLAGS["suite"])
     parser.add_argument("-k", default="", metavar="EXPR", help="only matching cases, as in pytest")
     parser.add_argument("--save", type=Path, metavar="DIR", help="write NAME.onnx and NAME.npz")
+    add_force_option(parser)
     add_json_option(parser)
 
 
@@ -36,7 +38,7 @@ def main(args: argparse.Namespace) -> int:
     with redirect_stdout(sys.stderr):  # A user's family file may print.
         cases = _choose(args)
         if args.save:
-            _save(cases, args.save)
+            _save(cases, Destination(args.save, args.force))
     if args.json:
         fields = ("name", "family", "params", "about", "report")
         listed = [
@@ -56,19 +58,17 @@ def main(args: argparse.Namespace) -> int:
     return Exit.OK
 
 
-def _save(cases: list[Case], folder: Path) -> None:
+def _save(cases: list[Case], destination: Destination) -> None:
     from opmatrix.graphs.files import save_sample
 
-    for case in cases:
-        path = folder / f"{slug(case.name)}.onnx"
-        if case.path and path.exists() and path.samefile(case.path):
-            raise BadInput(f"--save would overwrite {case.path}; name another folder")
-        try:
-            sample = case.load()
-        except Unavailable as reason:
-            tell(f"{case.name} is not saved: {reason}")
-            continue
-        held = [each for each in (path, path.with_suffix(".npz")) if each.exists()]
-        if held and held[0].read_bytes() != sample.model:
-            raise BadInput(f"--save would overwrite {held[0]}; name another folder")
-        save_sample(sample, path)
+    with destination.writing() as batch:
+        for case in cases:
+            path = destination.folder / f"{slug(case.name)}.onnx"
+            if case.path and path.exists() and path.samefile(case.path):
+                raise BadInput(f"--save would overwrite {case.path}; name another folder")
+            try:
+                sample = case.load()
+            except Unavailable as reason:
+                tell(f"{case.name} is not saved: {reason}")
+                continue
+            save_sample(sample, batch.path(path.name))

@@ -2,6 +2,7 @@
 
 import argparse
 import shlex
+from contextlib import ExitStack
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -20,24 +21,32 @@ from opmatrix.cli.common import (
     out,
     tell,
 )
+from opmatrix.cli.output import refuse_own_files
 from opmatrix.cli.searching import add_budget_option, check_plot_path, show_progress
 from opmatrix.engine.columns import unused_notice
 from opmatrix.engine.evaluator import Evaluator
 from opmatrix.executors.environments import Progress
 from opmatrix.history.baselines import known_faults
-from opmatrix.history.runs import Journal, claim_folder
+from opmatrix.history.runs import (
+    PAGE,
+    claim_folder,
+    files_of_run,
+    run_folder,
+    stage_log,
+    stage_run,
+    with_short_log,
+)
 from opmatrix.records.case import Case
-from opmatrix.records.errors import BadInput
 from opmatrix.records.result import Status
-from opmatrix.records.run import RunInfo
+from opmatrix.records.run import Run, RunInfo
 from opmatrix.reports.check import as_json, print_diagnosis
-from opmatrix.reports.files import PAGE, refuse_foreign_files, remove_reports
 from opmatrix.reports.layers import layer_lines, layers_json
 from opmatrix.reports.model_page import render_model_page
 from opmatrix.searches.check.search import SECONDS_FOR_MORE_PLACES, Diagnosis, check
 from opmatrix.searches.shared.choice import most_telling
 from opmatrix.searches.shared.layers import LayerErrors, NoLayers, measure_layers
 from opmatrix.searches.shared.locate import needs_search
+from opmatrix.writing.destination import Batch, Destination
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -58,13 +67,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    check_plot_path(args.plot)
     options = options_from(args)
     if args.out:
-        refuse_foreign_files(args.out)
+        run_folder(args.out, options.force).check(*files_of_run(args.out))
     known = list(known_faults())
     with open_evaluator(options) as evaluator, show_progress() as progress:
         case = load_case(args.model, evaluator)
+        if args.plot:
+            refuse_own_files(f"--plot {args.plot}", [args.plot], args.model, options.model)
+        check_plot_path(args.plot, options.force)
         if unused := unused_notice(evaluator.columns(), evaluator.toolchains, options):
             tell(f"Notice: {unused}")
         diagnosis = check(
@@ -92,21 +103,37 @@ def main(args: argparse.Namespace) -> int:
             out.print("\n".join(layer_lines(layers)) + "\n", soft_wrap=True)
         if commands:
             out.print("Next: " + "\n  or: ".join(commands), soft_wrap=True)
-    if layers and args.plot:
-        from opmatrix.reports.layers_plot import save_plot  # matplotlib is slow to import.
-
-        try:
-            save_plot(layers, args.plot)
-        except OSError as error:
-            raise BadInput(f"can't write {args.plot}: {error}") from None
-        tell(f"Plot: {args.plot}")
-    if args.out:
-        _write_folder(args.out, diagnosis, layers, commands)
+    _write_files(args, options.force, diagnosis, layers, commands)
     return diagnosis.exit
 
 
-def _write_folder(
-    folder: Path, diagnosis: Diagnosis, layers: LayerErrors | None, commands: list[str]
+def _write_files(
+    args: argparse.Namespace,
+    force: bool,
+    diagnosis: Diagnosis,
+    layers: LayerErrors | None,
+    commands: list[str],
+) -> None:
+    # Neither folder changes until the files of both are whole.
+    with ExitStack() as held:
+        if args.out:
+            held.enter_context(claim_folder(args.out))
+            batch = held.enter_context(run_folder(args.out, force).writing())
+            batch.remove(*files_of_run(args.out))
+            _stage_folder(batch, diagnosis, layers, commands)
+        if layers and args.plot:
+            from opmatrix.reports.layers_plot import save_plot  # matplotlib is slow to import.
+
+            batch = held.enter_context(Destination(args.plot.parent, force).writing())
+            save_plot(layers, batch.path(args.plot.name))
+    if layers and args.plot:
+        tell(f"Plot: {args.plot}")
+    if args.out:
+        tell(f"Report: {args.out / PAGE}")
+
+
+def _stage_folder(
+    batch: Batch, diagnosis: Diagnosis, layers: LayerErrors | None, commands: list[str]
 ) -> None:
     """It is a run's folder too, so `diff` and `report` take it."""
     info = RunInfo(
@@ -117,16 +144,10 @@ def _write_folder(
         finished=True,
     )
     page = render_model_page(diagnosis, layers, commands, info)
-    try:
-        with claim_folder(folder):
-            remove_reports(folder)
-            journal = Journal(folder, info)
-            for result in diagnosis.results:
-                journal.add(result)
-            (folder / PAGE).write_bytes(page.encode())
-    except OSError as error:
-        raise BadInput(f"can't write to {folder}: {error.strerror}") from None
-    tell(f"Report: {folder / PAGE}")
+    batch.path(PAGE).write_bytes(page.encode())
+    stage_run(Run(info, tuple(map(with_short_log, diagnosis.results))), batch)
+    for result in diagnosis.results:
+        stage_log(result, batch)
 
 
 def _measure(

@@ -30,6 +30,11 @@ def add_json_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON document, and no more")
 
 
+def add_force_option(parser: argparse.ArgumentParser) -> None:
+    """For a command that writes files, and lacks the options of the matrix."""
+    parser.add_argument("--force", **MATRIX_FLAGS["force"])
+
+
 def add_matrix_options(parser: argparse.ArgumentParser, with_data: bool = True) -> None:
     data = parser.add_argument_group("a model's data, which MODEL.toml can hold too")
     if with_data:

@@ -21,9 +21,9 @@ from opmatrix.cli.fixed_files import (
     Delivery,
     build_script,
     chain_script,
-    check_fixed_output,
     write_fixed,
 )
+from opmatrix.cli.output import BESIDE_A_FIXED_MODEL, check_output
 from opmatrix.cli.searching import add_budget_option, show_progress, tell_choice
 from opmatrix.engine.evaluator import Evaluator
 from opmatrix.records.case import Case, Cell
@@ -71,7 +71,7 @@ def main(args: argparse.Namespace) -> int:
         with show_progress() as progress:
             budget = Budget(args.budget, progress)
             case = load_case(args.model, evaluator, frozen)
-            check_fixed_output(args, evaluator, case.load())
+            check_output(args, evaluator.options, BESIDE_A_FIXED_MODEL)
             columns = evaluator.columns(case)
             results = evaluate_everywhere(evaluator, case, columns, progress)
             chosen = most_telling(results)

@@ -1,8 +1,6 @@
 """What `fix` writes beside FIXED.onnx, so that `check` and the vendor build it as it did."""
 
 import argparse
-import re
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,21 +8,16 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from opmatrix.catalog.model_settings import settings_path
 from opmatrix.catalog.options import ModelSettings
-from opmatrix.cli.output import check_output, write_output
+from opmatrix.cli.output import BESIDE_A_FIXED_MODEL, BESIDE_ANY_MODEL, stage_output, writing_output
 from opmatrix.engine.evaluator import Evaluator
 from opmatrix.executors.guest.job import calibration_samples
 from opmatrix.graphs.division import Division
 from opmatrix.graphs.files import save_arrays, save_model, save_sample
 from opmatrix.records.case import InputSets, Sample
 from opmatrix.records.column import Column
-from opmatrix.records.errors import BadInput
 
 _DATASET = "dataset.txt"
-_FILES = (".pre.onnx", ".pre.npz", ".pre.onnx.data", ".post.onnx", ".post.onnx.data", ".build.py")
-# The calibration of the vendor's calls, and the user's data in the form that the new model takes.
-_FOLDERS = (".calibration", ".inputs", ".calibration-inputs")
 _RUN_TAIL = """
 # The host runs the tail. Tensors pass by name.
 import onnxruntime
@@ -60,14 +53,6 @@ class Delivery:
     @property
     def tail(self) -> Sample | None:
         return self.division.tail if self.division else None
-
-
-def check_fixed_output(args: argparse.Namespace, evaluator: Evaluator, sample: Sample) -> None:
-    check_output(args, evaluator, sample, list(map(args.output.with_suffix, (*_FILES, *_FOLDERS))))
-    is_ours = re.compile(rf"{_DATASET}|\d+-\d+\.npy|set-\d{{5}}\.npz").fullmatch
-    for folder in filter(Path.is_dir, map(args.output.with_suffix, _FOLDERS)):
-        if not all(is_ours(each.name) for each in folder.iterdir()):
-            raise BadInput(f"-o {args.output} would overwrite {folder}: name another file")
 
 
 def build_script(output: Path, evaluator: Evaluator, delivery: Delivery) -> str:
@@ -106,17 +91,13 @@ def chain_script(output: Path, delivery: Delivery) -> str:
 def write_fixed(
     args: argparse.Namespace, evaluator: Evaluator, delivery: Delivery, script: str = ""
 ) -> list[Path]:
-    """Returns what it wrote. What an earlier `fix` left beside the file goes."""
+    """Returns what it wrote."""
     output, chip = args.output, delivery.chip
-    beside = output.with_suffix
-    try:
-        for stale in map(beside, _FILES):
-            stale.unlink(missing_ok=True)
-        for stale in map(beside, _FOLDERS):
-            shutil.rmtree(stale, ignore_errors=True)
-        data = _write_data(chip, output) if delivery.head or args.freeze else None
+    with writing_output(output, evaluator.options.force) as staged:
+        beside = staged.with_suffix
+        data = _write_data(chip, staged, output) if delivery.head or args.freeze else None
         # The user's limits are on the whole model's outputs, which the chip's part doesn't have.
-        write_output(args, evaluator, chip, delivery.columns, delivery.tail is None, data)
+        stage_output(args, evaluator, staged, chip, delivery.columns, delivery.tail is None, data)
         if delivery.head:
             save_sample(delivery.head, beside(".pre.onnx"))
         if delivery.tail:
@@ -125,23 +106,21 @@ def write_fixed(
             beside(".build.py").write_text(script, encoding="utf-8")
         if script and delivery.columns[0].precision == "int8":
             _write_calibration(chip, beside(".calibration"))
-    except OSError as error:
-        raise BadInput(f"can't write beside {output}: {error.strerror}") from None
-    others = [settings_path(output), *map(beside, (*_FILES, *_FOLDERS))]
-    return [output, beside(".npz"), *filter(Path.exists, others)]
+        suffixes = (".onnx", *BESIDE_ANY_MODEL, *BESIDE_A_FIXED_MODEL)
+        return [output.with_suffix(each) for each in suffixes if beside(each).exists()]
 
 
-def _write_data(sample: Sample, output: Path) -> ModelSettings:
+def _write_data(sample: Sample, staged: Path, output: Path) -> ModelSettings:
     """For a model with other inputs than the user's files are for."""
 
     def saved(sets: InputSets | None, suffix: str) -> str | None:
         if sets is None:
             return None
-        folder = output.with_suffix(suffix)
-        folder.mkdir(parents=True)
+        folder = staged.with_suffix(suffix)
+        folder.mkdir()
         for number in range(len(sets)):
             save_arrays(sets.load(number), folder / f"set-{number:05}.npz")
-        return str(folder)
+        return str(output.with_suffix(suffix))
 
     several, calibration = sample.all_input_sets, sample.given_calibration
     if calibration and several and calibration.digest == several.digest:

@@ -22,11 +22,11 @@ from opmatrix.cli.common import (
 )
 from opmatrix.cli.searching import add_budget_option, show_progress
 from opmatrix.engine.evaluator import Evaluator
-from opmatrix.history.runs import INFO, claim_folder
+from opmatrix.history.runs import INFO, PAGE, claim_folder
 from opmatrix.records.errors import BadInput, Exit
 from opmatrix.records.result import Status
 from opmatrix.records.run import Run
-from opmatrix.reports.files import PAGE, refuse_foreign_files, remove_reports, write_reports
+from opmatrix.reports.files import write_reports
 from opmatrix.reports.fuzz import hunt_lines, hunts_json, live_line
 from opmatrix.searches.fuzz.folder import MEMORY, model_path
 from opmatrix.searches.fuzz.search import SECONDS_FOR_A_GRAPH, Campaign, HuntOutcome, HuntRequest
@@ -69,14 +69,9 @@ def main(args: argparse.Namespace) -> int:
     limit = args.timeout or min(options.timeout, SECONDS_FOR_A_GRAPH)
     options = msgspec.structs.replace(options, timeout=limit, no_cache=True)
     _refuse_other_run(args.out)
-    try:
-        held = claim_folder(args.out)
-    except OSError as error:
-        raise BadInput(f"can't write to {args.out}: {error.strerror}") from None
-    with held, open_evaluator(options) as evaluator:
+    with claim_folder(args.out), open_evaluator(options) as evaluator:
         with show_progress() as progress:
             search = Campaign(evaluator, request, tell, lambda *now: progress(live_line(*now)))
-            remove_reports(args.out)
             outcome = search.run()
         write_reports(outcome.run, args.out)
         _show(args, options, outcome)
@@ -109,7 +104,6 @@ def _request(args: argparse.Namespace, options: Options) -> HuntRequest:
 
 
 def _refuse_other_run(folder: Path) -> None:
-    refuse_foreign_files(folder)
     if (folder / INFO).is_file() and not (folder / MEMORY).is_file():
         raise BadInput(
             f"{folder} holds a run that is no hunt, and would lose it: name another --out"

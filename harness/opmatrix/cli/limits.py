@@ -20,6 +20,7 @@ from opmatrix.records.errors import BadInput, Exit
 from opmatrix.records.result import Status
 from opmatrix.reports.limits import as_json, heading, print_finding
 from opmatrix.searches.limits.question import find_limits, read_question
+from opmatrix.writing.destination import Destination
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,9 +40,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     question = read_question(_family(args.family, args.cases), args.parameters)
-    check_plot_path(args.plot)
-
     options = options_from(args)
+    check_plot_path(args.plot, options.force)
     if options.model.needs_a_file:
         raise BadInput("a family makes its own inputs; set its sizes with PARAM=VALUE")
     with open_evaluator(options) as evaluator, show_progress() as progress:
@@ -58,10 +58,8 @@ def main(args: argparse.Namespace) -> int:
         # Here, because matplotlib takes most of a second to import.
         from opmatrix.reports.limits_plot import save_plot
 
-        try:
-            save_plot(question, findings, args.plot)
-        except OSError as error:
-            raise BadInput(f"can't write {args.plot}: {error}") from None
+        with Destination(args.plot.parent, options.force).writing() as batch:
+            save_plot(question, findings, batch.path(args.plot.name))
         tell(f"Plot: {args.plot}")
 
     has_harness_error = any(result.status is Status.HARNESS_ERROR for result in results)

@@ -15,7 +15,7 @@ from opmatrix.cli.common import (
     out,
     tell,
 )
-from opmatrix.cli.output import check_output, write_output
+from opmatrix.cli.output import check_output, stage_output, writing_output
 from opmatrix.cli.searching import add_budget_option, show_progress, tell_choice
 from opmatrix.records.errors import Exit, HarnessError, Unavailable
 from opmatrix.reports.check import reduction_lines
@@ -45,7 +45,7 @@ def main(args: argparse.Namespace) -> int:
     options = options_from(args)
     with open_evaluator(options) as evaluator, show_progress() as progress:
         case = load_case(args.model, evaluator)
-        check_output(args, evaluator, case.load())
+        check_output(args, options)
         columns = evaluator.columns(case)
         column, first = choose_fault(evaluator, case, columns, args.keep, progress)
         tell_choice(columns, first)
@@ -67,7 +67,8 @@ def main(args: argparse.Namespace) -> int:
                 emit_json([first], output=None, reason=str(error))
             return Exit.FAULT if isinstance(error, NotReduced) else Exit.NO_VERDICT
 
-    write_output(args, evaluator, reduction.sample, [column])
+    with writing_output(args.output, options.force) as staged:
+        stage_output(args, evaluator, staged, reduction.sample, [column])
     _tell(args, count_nodes(case.load()), reduction, matrix_flags(column, options))
     return Exit.INTERRUPTED if reduction.interrupted else Exit.OK
 

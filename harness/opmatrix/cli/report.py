@@ -2,15 +2,22 @@
 
 import argparse
 from collections.abc import Collection
-from contextlib import ExitStack
 from pathlib import Path
 
-from opmatrix.cli.common import out
-from opmatrix.history.merge import gather_logs, merge_runs
-from opmatrix.history.runs import claim_folder, read_run, write_run
+from opmatrix.cli.common import add_force_option, out
+from opmatrix.history.merge import merge_runs, stage_logs
+from opmatrix.history.runs import (
+    LOGS,
+    PAGE,
+    claim_folder,
+    files_of_run,
+    read_run,
+    run_folder,
+    stage_run,
+)
 from opmatrix.records.errors import BadInput
 from opmatrix.reports.digest import digest
-from opmatrix.reports.files import PAGE, refuse_foreign_files, write_reports
+from opmatrix.reports.files import stage_reports
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", required=True, type=Path, metavar="DIR", help="where the merged run goes"
     )
+    add_force_option(parser)
 
 
 def main(args: argparse.Namespace) -> int:
@@ -27,16 +35,12 @@ def main(args: argparse.Namespace) -> int:
     shards = {path: read_run(path) for path in paths.values()}
     in_place = _is_in_place(paths, args.out)
     run = merge_runs(shards)
-    try:
-        with ExitStack() as held:
-            held.callback(claim_folder(args.out).release)
-            if not in_place:
-                refuse_foreign_files(args.out)
-                gather_logs(run, shards, args.out)
-                write_run(run, args.out)
-            write_reports(run, args.out, shards)
-    except OSError as error:
-        raise BadInput(f"can't write the reports to {args.out}: {error}") from None
+    with claim_folder(args.out), run_folder(args.out, args.force).writing() as batch:
+        if not in_place:
+            batch.remove(*files_of_run(args.out))
+            stage_logs(run, shards, batch)
+            stage_run(run, batch)
+        stage_reports(run, batch, (args.out if in_place else batch.staging) / LOGS, shards)
     opening = digest(run, whole=True)
     for line in (opening.headline, *opening.gaps, *opening.tallies, *opening.notices):
         out.print(line, soft_wrap=True)

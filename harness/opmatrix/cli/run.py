@@ -11,12 +11,12 @@ from opmatrix.catalog.flags import RUN_FLAGS
 from opmatrix.cli.common import add_matrix_options, emit_json, open_evaluator, out, tell
 from opmatrix.cli.progress import Tally
 from opmatrix.executors.capacity import worker_count
+from opmatrix.history.runs import PAGE
 from opmatrix.plugin.controller import Controller
 from opmatrix.plugin.embedded import run_pytest
 from opmatrix.plugin.plan import make_plan
 from opmatrix.plugin.request import Request
 from opmatrix.records.errors import BadInput, Exit
-from opmatrix.reports.files import PAGE
 from opmatrix.reports.summary import print_summary
 from opmatrix.reports.terminal import print_matrix
 

@@ -13,6 +13,7 @@ from opmatrix.records.column import Column
 from opmatrix.records.errors import BadInput
 from opmatrix.records.result import Result
 from opmatrix.reports.console import printable
+from opmatrix.writing.destination import Destination
 
 _SECONDS_BETWEEN_LINES = 5
 PLOT_FORMATS = (".png", ".svg", ".pdf")
@@ -44,11 +45,13 @@ def tell_choice(columns: Sequence[Column], chosen: Result) -> None:
         )
 
 
-def check_plot_path(plot: Path | None) -> None:
+def check_plot_path(plot: Path | None, force: bool) -> None:
     if plot and plot.suffix.lower() not in PLOT_FORMATS:
         raise BadInput(f"--plot {plot}: the name must end in {', '.join(PLOT_FORMATS)}")
     if plot and not plot.parent.is_dir():
         raise BadInput(f"--plot {plot}: there is no folder {plot.parent}")
+    if plot:
+        Destination(plot.parent, force).check(plot.name)
 
 
 def add_budget_option(

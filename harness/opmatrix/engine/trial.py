@@ -36,6 +36,7 @@ from opmatrix.records.column import Column
 from opmatrix.records.costs import Costs
 from opmatrix.records.errors import BadInput, Unavailable
 from opmatrix.records.observation import Limits, Observation, Reading
+from opmatrix.writing.destination import Destination
 
 _LOG_CHARACTERS = 64_000
 _SLOWEST_NODES = 5
@@ -100,7 +101,8 @@ class Bench:
         builds_anew = keeps or task == "inspect" or (column.device and not order.only_builds)
         answer = lane.observe(toolchain, order, None if builds_anew else artifact_key)
         if keeps and answer.artifact and self._options.artifacts:
-            _keep(answer.artifact, Path(self._options.artifacts), cell.id)
+            folder = Destination(Path(self._options.artifacts), self._options.force)
+            _keep(answer.artifact, folder, cell.id)
         elif keeps and answer.seen.depth and toolchain.name not in self._gave_no_artifact:
             self._gave_no_artifact.add(toolchain.name)
             self._progress(f"Notice: the driver of {toolchain.name} writes no artifact to keep")
@@ -251,12 +253,9 @@ def _calibration_source(sample: Sample) -> str:
     return "given" if given else "generated"
 
 
-def _keep(artifact: Path, folder: Path, cell_id: str) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(artifact, folder / f"{cell_id}{artifact.suffix}")
-    except OSError as error:
-        raise BadInput(f"can't write the artifact to {folder}: {error.strerror}") from None
+def _keep(artifact: Path, folder: Destination, cell_id: str) -> None:
+    with folder.writing() as batch:
+        shutil.copyfile(artifact, batch.path(f"{cell_id}{artifact.suffix}"))
 
 
 def _describe(model: onnx.ModelProto, sample: Sample) -> dict[str, Any]:

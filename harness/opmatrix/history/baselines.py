@@ -15,6 +15,7 @@ from opmatrix.records.case import slug
 from opmatrix.records.column import SIMULATED_SUFFIX, Column, Precision
 from opmatrix.records.errors import BadInput
 from opmatrix.records.result import PRECISION_LOSS, Change, Result, Status
+from opmatrix.writing.destination import updating
 
 _INHERITED = "# not run on this version; from "
 
@@ -111,12 +112,12 @@ def update(folder: Path, results: Sequence[Result]) -> dict[Path, Counter[str]]:
                 files[path] = _open(folder, column), Counter()
         baseline, counts = files[paths[column]]
         counts.update(_record(baseline, result))
-    for path, (baseline, counts) in files.items():
-        if counts or not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            partial = path.with_suffix(".partial")
-            partial.write_text(baseline.text(), encoding="utf-8", newline="\n")
-            partial.replace(path)
+    changed = {path: each for path, (each, counts) in files.items() if counts or not path.exists()}
+    if changed:
+        with updating(folder) as batch:
+            for path, baseline in changed.items():
+                name = path.relative_to(folder).as_posix()
+                batch.path(name).write_bytes(baseline.text().encode())
     return {path: counts for path, (_, counts) in files.items()}
 
 

@@ -9,6 +9,7 @@ from opmatrix.history.runs import LOGS
 from opmatrix.records.errors import BadInput
 from opmatrix.records.result import Result
 from opmatrix.records.run import Run, RunInfo
+from opmatrix.writing.destination import Batch
 
 # The runs that were cut from one list of cells in the same way, by their path.
 Plan = dict[Path, Run]
@@ -72,19 +73,14 @@ def merge_runs(runs: Mapping[Path, Run]) -> Run:
     return Run(info, results, lines, unknown)
 
 
-def gather_logs(merged: Run, runs: Mapping[Path, Run], out: Path) -> None:
-    """Copy into `out` the log of each result that the merge kept."""
+def stage_logs(merged: Run, runs: Mapping[Path, Run], batch: Batch) -> None:
+    """Copies the log of each result that the merge kept."""
     kept = {result.id: result for result in merged.results}
-    # One left by an earlier merge would pass for the new result's.
-    for stale in (out / LOGS).glob("*.log"):
-        if stale.stem in kept:
-            stale.unlink()
     for path, run in runs.items():
         own = {result.id for result in run.results if kept[result.id] is result}
         for log in ((path if path.is_dir() else path.parent) / LOGS).glob("*.log"):
             if log.stem in own:
-                (out / LOGS).mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(log, out / LOGS / log.name)
+                shutil.copyfile(log, batch.path(f"{LOGS}/{log.name}"))
 
 
 def _unfinished(plan: Plan) -> dict[Path, int]:

@@ -1,6 +1,5 @@
-"""A run's folder: `run.json`, `results.jsonl` and `logs/`."""
+"""A run's folder: `run.json`, `results.jsonl`, `logs/`, and the names of its reports."""
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,8 +11,11 @@ from opmatrix.records.column import ID_ENDING
 from opmatrix.records.errors import BadInput
 from opmatrix.records.result import SCHEMA, Result
 from opmatrix.records.run import Run, RunInfo
+from opmatrix.writing.destination import Batch, CannotWrite, Destination
+from opmatrix.writing.ledger import Ledger
 
 INFO, RESULTS, LOGS = "run.json", "results.jsonl", "logs"
+JUNIT, SUMMARY, PAGE = REPORTS = "junit.xml", "summary.md", "report.html"
 _LOCK = ".lock"
 _LOG_END = 2000
 _LONGEST_FILE_STEM = 200
@@ -71,40 +73,64 @@ def _is_cut_off(line: bytes) -> bool:
     return False
 
 
-def _replace(path: Path, chunks: Iterable[bytes]) -> None:
-    partial = path.with_name(f"{path.name}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.writelines(chunks)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
 def _line(result: Result) -> bytes:
     return msgspec.json.encode(result) + b"\n"
 
 
 def claim_folder(out: Path) -> BaseFileLock:
     """Held until it is released or the process ends, however that ends."""
-    out.mkdir(parents=True, exist_ok=True)
+    Destination(out).check()
     lock = FileLock(out / _LOCK, blocking=False)
     try:
+        out.mkdir(parents=True, exist_ok=True)
         lock.acquire()
     except Timeout:
         raise BadInput(
             f"another run is writing to {out}; wait for it, or name another --out"
         ) from None
+    except OSError as error:
+        raise CannotWrite(f"can't write to {out}: {error.strerror}") from None
     return lock
 
 
-def write_run(run: Run, out: Path) -> None:
-    out.mkdir(parents=True, exist_ok=True)
+def run_folder(out: Path, force: bool = False) -> Destination:
+    """A run that has no ledger, as after a download from CI, is known by its `run.json`."""
+    is_unlisted_run = (
+        (out / INFO).is_file()
+        and INFO not in Ledger(out).digests
+        and b'"shard_count"' in _read(out / INFO)
+    )
+    return Destination(out, force, lambda path: is_unlisted_run)
+
+
+def files_of_run(out: Path) -> list[str]:
+    """Those that the next run replaces. A log that bears no cell's id is no run's."""
+    logs = (log for log in (out / LOGS).glob("*.log") if ID_ENDING.search(log.stem))
+    return [INFO, RESULTS, *REPORTS, *(f"{LOGS}/{log.name}" for log in logs)]
+
+
+def stage_run(run: Run, batch: Batch) -> None:
     stored = run.stored_lines
     lines = (stored[each.id] + b"\n" if each.id in stored else _line(each) for each in run.results)
-    _replace(out / RESULTS, lines)
+    with batch.path(RESULTS).open("wb") as file:
+        file.writelines(lines)
     info = msgspec.json.encode(msgspec.structs.asdict(run.info) | dict(run.unknown_info))
-    _replace(out / INFO, [msgspec.json.format(info), b"\n"])
+    batch.path(INFO).write_bytes(msgspec.json.format(info) + b"\n")
+
+
+def write_run(run: Run, out: Path) -> None:
+    with run_folder(out).writing() as batch:
+        stage_run(run, batch)
+
+
+def stage_log(result: Result, batch: Batch) -> None:
+    if name := _log_name(result):
+        batch.path(name).write_bytes(result.log.encode())
+
+
+def _log_name(result: Result) -> str:
+    has_file = result.log and len(result.id.encode()) <= _LONGEST_FILE_STEM
+    return f"{LOGS}/{result.id}.log" if has_file else ""
 
 
 def with_short_log(result: Result) -> Result:
@@ -114,17 +140,15 @@ def with_short_log(result: Result) -> Result:
 class Journal:
     """Writes results as they arrive, so that a run that is killed loses none."""
 
-    def __init__(self, out: Path, info: RunInfo) -> None:
-        self._out = out
-        # Logs that bear no cell's id are not ours to clear.
-        for log in (out / LOGS).glob("*.log"):
-            if ID_ENDING.search(log.stem):
-                log.unlink()
-        write_run(Run(info, ()), out)
+    def __init__(self, folder: Destination, info: RunInfo) -> None:
+        self._folder = folder
+        with folder.writing() as batch:
+            # If this run is killed, the last one's reports must not pass for its own.
+            batch.remove(*files_of_run(folder.folder))
+            stage_run(Run(info, ()), batch)
+            batch.growing.append(RESULTS)
 
     def add(self, result: Result) -> None:
-        with (self._out / RESULTS).open("ab") as file:
-            file.write(_line(with_short_log(result)))
-        if result.log and len(result.id.encode()) <= _LONGEST_FILE_STEM:
-            (self._out / LOGS).mkdir(exist_ok=True)
-            (self._out / LOGS / f"{result.id}.log").write_text(result.log, encoding="utf-8")
+        self._folder.append(RESULTS, _line(with_short_log(result)))
+        if name := _log_name(result):
+            self._folder.create(name, result.log.encode())

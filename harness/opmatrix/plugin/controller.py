@@ -9,14 +9,21 @@ import pytest
 
 from opmatrix.engine.evaluator import Evaluator, result_for
 from opmatrix.executors.environments import Progress
-from opmatrix.history.runs import Journal, claim_folder, with_short_log, write_run
+from opmatrix.history.runs import (
+    LOGS,
+    Journal,
+    claim_folder,
+    run_folder,
+    stage_run,
+    with_short_log,
+)
 from opmatrix.plugin.handout import pack, work_of
 from opmatrix.plugin.items import NODE_PREFIX, Runner, fill_report
 from opmatrix.plugin.plan import Plan, with_environments
 from opmatrix.records.errors import BadInput, Exit
 from opmatrix.records.result import Result, Status
 from opmatrix.records.run import Run
-from opmatrix.reports.files import remove_reports, write_reports
+from opmatrix.reports.files import stage_reports
 
 
 def _all_from_cache(plan: Plan) -> dict[str, Result]:
@@ -70,12 +77,9 @@ class Controller:
 
     def _open_journal(self, config: pytest.Config) -> None:
         if out := self.plan.request.out:
-            try:
-                config.add_cleanup(claim_folder(out).release)
-                remove_reports(out)
-                self._journal = Journal(out, self.plan.info)
-            except OSError as error:
-                raise BadInput(f"can't write results to {out}: {error.strerror}") from None
+            config.add_cleanup(claim_folder(out).release)
+            folder = run_folder(out, self.plan.request.options.force)
+            self._journal = Journal(folder, self.plan.info)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -112,11 +116,11 @@ class Controller:
         try:
             if self._journal:
                 self._journal.add(result)
-        except OSError as error:
+        except BadInput as error:
             self._cannot_write(error)
 
-    def _cannot_write(self, error: OSError) -> None:
-        self.trouble = f"can't write to {self.plan.request.out}: {error.strerror}"
+    def _cannot_write(self, error: BadInput) -> None:
+        self.trouble = str(error)
         self._journal = None
         distributed: Any = self._session.config.pluginmanager.get_plugin("dsession")
         (distributed or self._session).shouldstop = self.trouble
@@ -134,10 +138,11 @@ class Controller:
         )
         self.run = Run(info, results)
         try:
-            if self._journal and self.plan.request.out:
-                write_run(self.run, self.plan.request.out)
-                write_reports(self.run, self.plan.request.out)
-        except OSError as error:
+            if self._journal and (out := self.plan.request.out):
+                with run_folder(out, self.plan.request.options.force).writing() as batch:
+                    stage_run(self.run, batch)
+                    stage_reports(self.run, batch, out / LOGS)
+        except BadInput as error:
             self._cannot_write(error)
             self.run = Run(msgspec.structs.replace(info, trouble=self.trouble), results)
         # pytest's own -x, --lf and --deselect leave cells out on purpose.

@@ -168,6 +168,7 @@ class Contents:
             "opmatrix": version("opmatrix"),
             "reproduced": replay.reproduced,
             "how": replay.how,
+            "holds_model": True,
             "holds_weights": report.holds_weights,
             "environment": environment,
             "result": result,

@@ -19,6 +19,7 @@ from opmatrix.searches.bundle.faults import fault_of
 from opmatrix.searches.bundle.privacy import Scrubber
 from opmatrix.searches.bundle.replay import replay
 from opmatrix.searches.bundle.wording import notices
+from opmatrix.writing.destination import Destination
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,10 @@ def write_bundle(
 ) -> BundleOutcome:
     """Raises NoEvidence if the result is simulated, is no fault or doesn't repeat, and
     Unavailable or HarnessError if there is no verdict. `out` is then left as it was."""
-    _check_destination(out)
+    destination = Destination(out.parent, evaluator.options.force, _predates_ledgers)
+    if out.is_dir():
+        raise BadInput(f"can't write {out}: it is a folder")
+    destination.check(out.name)
     toolchain = evaluator.toolchains[column.toolchain]
     manifest, source = toolchain.manifest, toolchain.versions[column.version]
     scrub = Scrubber(
@@ -68,22 +72,16 @@ def write_bundle(
         other_versions=other_versions,
     )
     fault = fault_of(report, evaluator.options, scrub)
-    try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        # Beside `out`, so that the last step is a rename.
-        with tempfile.TemporaryDirectory(prefix=".opmatrix-", dir=out.parent) as scratch:
-            folder, archive = Path(scratch, "files"), Path(scratch, "bundle.zip")
-            contents = Contents(folder, report, fault, scrub, evaluator.options)
-            contents.write_script()
-            _add_new_files(folder, archive)
-            progress("running repro.py from the unpacked zip")
-            replayed = replay(archive, evaluator, column, report.result.extra, fault)
-            replayed = replace(replayed, how=scrub(replayed.how))
-            contents.write_account(replayed)
-            _add_new_files(folder, archive)
-            archive.replace(out)
-    except OSError as error:
-        raise BadInput(f"can't write {out}: {error}") from None
+    with destination.writing() as batch, tempfile.TemporaryDirectory(prefix="opmatrix-") as scratch:
+        folder, archive = Path(scratch), batch.path(out.name)
+        contents = Contents(folder, report, fault, scrub, evaluator.options)
+        contents.write_script()
+        _add_new_files(folder, archive)
+        progress("running repro.py from the unpacked zip")
+        replayed = replay(archive.absolute(), evaluator, column, report.result.extra, fault)
+        replayed = replace(replayed, how=scrub(replayed.how))
+        contents.write_account(replayed)
+        _add_new_files(folder, archive)
     return BundleOutcome(
         report.result,
         tuple(filter(None, report.versions.values())),
@@ -95,19 +93,13 @@ def write_bundle(
     )
 
 
-def _check_destination(out: Path) -> None:
-    """Only an earlier bundle is ever replaced."""
+def _predates_ledgers(path: Path) -> bool:
+    """Whether it is a bundle of a release that kept no record of what it wrote."""
     try:
-        with zipfile.ZipFile(out) as existing:
-            if {INDEX, "repro.py"} <= set(existing.namelist()):
-                return
-    except FileNotFoundError:
-        return
-    except zipfile.BadZipFile:
-        pass
-    except OSError as error:
-        raise BadInput(f"can't write {out}: {error.strerror}") from None
-    raise BadInput(f"{out} is there already, and is no bundle; choose another name")
+        with zipfile.ZipFile(path) as bundle:
+            return "repro.py" in bundle.namelist() and b'"holds_model"' not in bundle.read(INDEX)
+    except (zipfile.BadZipFile, KeyError):
+        return False
 
 
 def _add_new_files(folder: Path, archive: Path) -> None:

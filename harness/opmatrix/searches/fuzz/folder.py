@@ -12,6 +12,7 @@ from opmatrix.records.case import Sample
 from opmatrix.records.errors import BadInput
 from opmatrix.records.result import Result, Status
 from opmatrix.searches.fuzz.memory import FORMAT, HuntMemory
+from opmatrix.writing.destination import Destination, updating
 
 MEMORY, FOUND, UNJUDGED = "hunt.json", "found", "unjudged"
 
@@ -33,9 +34,8 @@ def read_memory(folder: Path) -> HuntMemory:
 
 
 def write_memory(folder: Path, memory: HuntMemory) -> None:
-    partial = folder / f"{MEMORY}.partial"
-    partial.write_bytes(msgspec.json.encode(memory))
-    partial.replace(folder / MEMORY)
+    with updating(folder) as batch:
+        batch.path(MEMORY).write_bytes(msgspec.json.encode(memory))
 
 
 def model_path(folder: Path, result: Result) -> Path:
@@ -43,10 +43,12 @@ def model_path(folder: Path, result: Result) -> Path:
     return folder / kind / f"{Path(result.case).name}.onnx"
 
 
-def write_model(folder: Path, sample: Sample, result: Result) -> None:
+def write_model(folder: Path, sample: Sample, result: Result, force: bool = False) -> None:
     """With the vendor's options, without which it may not fail."""
     path = model_path(folder, result)
-    save_sample(sample, path)
-    if result.options:
-        settings = ModelSettings(options={result.toolchain: result.options})
-        settings_path(path).write_text(settings_text(settings, path.parent), encoding="utf-8")
+    with Destination(path.parent, force).writing() as batch:
+        batch.remove(settings_path(path).name)
+        save_sample(sample, staged := batch.path(path.name))
+        if result.options:
+            settings = ModelSettings(options={result.toolchain: result.options})
+            settings_path(staged).write_text(settings_text(settings, path.parent), encoding="utf-8")

@@ -22,7 +22,7 @@ from opmatrix.executors.environments import Progress
 from opmatrix.executors.runtime import ReferenceFailure
 from opmatrix.graphs.generator.drawing import Generator
 from opmatrix.graphs.generator.pieces import PieceSource
-from opmatrix.history.runs import Journal, with_short_log, write_run
+from opmatrix.history.runs import Journal, files_of_run, run_folder, with_short_log, write_run
 from opmatrix.records.case import Array, Case, Cell, Sample
 from opmatrix.records.column import Column
 from opmatrix.records.errors import BadInput, Unavailable
@@ -114,8 +114,10 @@ class Campaign:
 
     def run(self) -> HuntOutcome:
         sources = list(self._piece_sources())
+        folder = run_folder(self._request.folder, self._evaluator.options.force)
+        folder.check(*files_of_run(folder.folder))
         write_memory(self._request.folder, self._memory)
-        self._journal = Journal(self._request.folder, self._info)
+        self._journal = Journal(folder, self._info)
         for result in self._kept_results():
             self._record(result)
         interrupted = False
@@ -181,7 +183,7 @@ class Campaign:
         ).run()
 
     def _keep_model(self, sample: Sample, result: Result) -> None:
-        write_model(self._request.folder, sample, result)
+        write_model(self._request.folder, sample, result, self._evaluator.options.force)
         write_memory(self._request.folder, self._memory)
         self._record(result)
 
