@@ -1,7 +1,8 @@
 """Finds cases: in family files and in .onnx files, built in or the user's."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,42 +11,13 @@ from opmatrix.catalog.home import builtin_folder
 from opmatrix.catalog.model_settings import file_case
 from opmatrix.catalog.modules import import_file
 from opmatrix.catalog.options import ModelSettings
+from opmatrix.catalog.walk import case_files, is_plainly_in, refuse_other_formats
 from opmatrix.records.case import Case, Sample, slug
 from opmatrix.records.errors import BadInput, Unavailable
 
 DEFAULT_SUITE = "smoke"
 NODE_SUITE = "onnx-node"
 _NO_FLAGS = ModelSettings()
-
-
-def case_files(paths: Sequence[Path]) -> list[Path]:
-    """Each file once, in order. A named file is taken whatever its name."""
-    files: dict[Path, None] = {}
-    for path in paths:
-        if not path.exists():
-            raise BadInput(f"{path}: no such file or folder")
-        found = list(_walk(path)) if path.is_dir() else [path]
-        if not found:
-            raise BadInput(f"{path}: it holds no .onnx file and no .py file of families")
-        files |= dict.fromkeys(Path(os.path.abspath(file)) for file in found)
-    return list(files)
-
-
-def _walk(folder: Path) -> Iterator[Path]:
-    for path in sorted(folder.iterdir()):
-        if path.name.startswith((".", "_")):
-            continue
-        if path.is_dir():
-            is_foreign = any((path / n).exists() for n in ("pyvenv.cfg", "toolchain.toml"))
-            yield from () if is_foreign or path.is_symlink() else _walk(path)
-        # A script that only lies beside the models, as their exporter may, must not be run.
-        elif path.suffix.lower() == ".onnx" or (path.suffix == ".py" and _has_family(path)):
-            yield path
-
-
-def _has_family(path: Path) -> bool:
-    source = path.read_bytes()
-    return b"opmatrix" in source and b"family(" in source
 
 
 def _families_in(file: Path, builtin: bool) -> list[Family]:
@@ -86,12 +58,34 @@ def _collect(
     families = filter(wanted, find_families(paths).values())
     cases = [case for family in families for case in _cases_of(family)]
     models = [file for file in case_files(paths) if file.suffix != ".py"]
-    cases += [file_case(model, flags, is_alone=False) for model in models]
+    cases += [_model_case(name, model, flags) for model, name in _names(models, paths).items()]
     by_slug: dict[str, Case] = {}
     for case in cases:
         if (other := by_slug.setdefault(slug(case.name), case)) is not case:
             raise BadInput(f"{other.path} and {case.path} would both be the case {case.name}")
     return cases
+
+
+def _names(models: Sequence[Path], paths: Sequence[Path]) -> dict[Path, str]:
+    """A file's stem, or where several have one stem, its path within the named folders. A file
+    behind a link or a `_` is the one that yields, so that no other's id hangs on it."""
+    if not models:
+        return {}
+    folders = (os.path.abspath(path if path.is_dir() else path.parent) for path in paths)
+    top = os.path.commonpath(list(folders))
+    plain = {model for model in models if is_plainly_in(model, paths)}
+    uses = Counter(slug(model.stem) for model in models)
+    plain_uses = Counter(slug(model.stem) for model in plain)
+    return {
+        model: model.stem
+        if (plain_uses if model in plain else uses)[slug(model.stem)] == 1
+        else ".".join(model.relative_to(top).with_suffix("").parts)
+        for model in models
+    }
+
+
+def _model_case(name: str, model: Path, flags: ModelSettings) -> Case:
+    return replace(file_case(model, flags, is_alone=False), name=name, family=name)
 
 
 def _node_cases() -> list[Case]:
@@ -106,6 +100,7 @@ def find_cases(
     """With no suite: all that the paths hold, or with no paths the default suite."""
     if suite == NODE_SUITE and not paths:
         return _node_cases()
+    refuse_other_formats(paths)
     name = suite or (WHOLE_SUITE if paths else DEFAULT_SUITE)
     if name == WHOLE_SUITE:
         return _collect(paths, lambda _: True, flags)
@@ -128,18 +123,30 @@ def find_case(
     cases = _collect(paths, lambda family: name.startswith(f"{family.name}."), flags)
     if not paths and name.startswith("test_"):
         cases += _node_cases()
+    # A file that is named alone still answers to the name that it had among others.
+    for model in (Path(os.path.abspath(path)) for path in paths if path.suffix.lower() == ".onnx"):
+        parts = model.with_suffix("").parts
+        longer = (".".join(parts[start:]) for start in range(1, len(parts) - 1))
+        cases += [_model_case(each, model, flags) for each in longer if name.startswith(slug(each))]
     named = [case for case in cases if f"{name}-".startswith(f"{slug(case.name)}-")]
     return max(named, key=lambda case: len(case.name), default=None)
 
 
 def cases_named(
-    names: Sequence[tuple[str, str]], paths: Sequence[Path], node_tests: bool, flags: ModelSettings
+    names: Sequence[tuple[str, str]],
+    paths: Mapping[str, Path],
+    node_tests: bool,
+    flags: ModelSettings,
 ) -> list[Case]:
-    """The cases that another process chose, from the names of their families and their own."""
+    """The cases that another process chose, from the names of their families and their own.
+    `paths` has the file of each that is the user's."""
     families = {family for family, _ in names}
-    found = (
-        _node_cases() if node_tests else _collect(paths, lambda each: each.name in families, flags)
-    )
+    sources = list(dict.fromkeys(path for path in paths.values() if path.suffix == ".py"))
+    found = [_model_case(name, path, flags) for name, path in paths.items() if path.suffix != ".py"]
+    if node_tests:
+        found += _node_cases()
+    elif sources or not paths:
+        found += _collect(sources, lambda each: each.name in families, flags)
     by_name = {case.name: case for case in found}
 
     def absent() -> Sample:

@@ -47,8 +47,8 @@ class Orders(msgspec.Struct):
 
 class _Handout(msgspec.Struct):
     orders: Orders
-    # Empty for the built-in cases.
-    paths: list[str]
+    # By case name. Empty for the built-in cases.
+    paths: dict[str, str]
     node_tests: bool
     cases: list[tuple[str, str]]
     columns: list[tuple[Column, list[int]]]
@@ -91,7 +91,7 @@ def pack(plan: Plan, remote: bool) -> bytes:
     )
     handout = _Handout(
         orders,
-        list(map(str, paths)),
+        {case.name: str(case.path) for case in cases if case.path},
         any(NODE_SUITE in case.suites for case in cases),
         [(case.family, case.name) for case in cases],
         list(columns.items()),
@@ -160,7 +160,7 @@ def unpack(data: bytes, scratch: Path | None) -> Work:
     handout.orders.options = msgspec.structs.replace(
         options, toolchain_dirs=folders, model=_with_paths(options.model, here)
     )
-    paths = [Path(here(path)) for path in handout.paths]
+    paths = {name: Path(here(path)) for name, path in handout.paths.items()}
     cases = cases_named(handout.cases, paths, handout.node_tests, handout.orders.options.model)
     cells = [Cell(cases[number], column) for column, held in handout.columns for number in held]
     return Work(handout.orders, cells)

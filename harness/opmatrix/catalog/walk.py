@@ -1,0 +1,103 @@
+"""Finds the files of cases in a user's folders."""
+
+import mimetypes
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from opmatrix.records.column import ID_ENDING
+from opmatrix.records.errors import BadInput
+
+_OTHER_FORMATS = {".caffemodel", ".gguf", ".h5", ".hdf5", ".keras", ".mlmodel", ".ort", ".pb"}
+_OTHER_FORMATS |= {".pdmodel", ".pt", ".pt2", ".pth", ".safetensors", ".tflite", ".torchscript"}
+# As ONNX's own model zoo names a model's test data.
+_TENSOR_FILE = re.compile(r"(input|output)_\d+\.pb")
+
+
+def case_files(paths: Sequence[Path]) -> list[Path]:
+    """Each file once, in order. A named file is taken whatever its name."""
+    files: dict[Path, None] = {}
+    for path in paths:
+        if not path.exists():
+            raise BadInput(f"{path}: no such file or folder")
+        found = list(filter(_holds_cases, _walk(path))) if path.is_dir() else [path]
+        if not found:
+            raise BadInput(f"{path}: it holds no .onnx file and no .py file of families")
+        files |= dict.fromkeys(Path(os.path.abspath(file)) for file in found)
+    plain = {file for file in files if is_plainly_in(file, paths)}
+    taken = {file.resolve() for file in plain}
+    others = {file.resolve(): file for file in reversed(files) if file.resolve() not in taken}
+    return [file for file in files if file in plain or others.get(file.resolve()) == file]
+
+
+def refuse_other_formats(paths: Sequence[Path]) -> None:
+    """A run that left such a model out would speak for a folder that it had not tried."""
+    for folder in filter(Path.is_dir, paths):
+        files = list(_walk(folder))
+        models = [file for file in files if file.suffix.lower() == ".onnx"]
+        for file in filter(_is_other_model, files):
+            if not any(_is_export(model, file) for model in models):
+                raise BadInput(
+                    f"{file} is not ONNX, so it can't be tried: export it as "
+                    f"{file.with_suffix('.onnx')}, move it out of {folder}, or name the .onnx files"
+                )
+
+
+def is_plainly_in(file: Path, paths: Sequence[Path]) -> bool:
+    """Whether it was named, or lies in a named folder behind no linked folder and no `_`."""
+    for path in (Path(os.path.abspath(each)) for each in paths):
+        if file.is_relative_to(path):
+            steps = file.relative_to(path)
+            is_linked = any((path / folder).is_symlink() for folder in steps.parents[:-1])
+            if not (is_linked or any(part.startswith("_") for part in steps.parts)):
+                return True
+    return False
+
+
+def _walk(top: Path) -> Iterator[Path]:
+    """Each folder once, and by its own name rather than by a link to it."""
+    # A link back to a folder that holds the top one is a loop too.
+    seen, waiting = set(top.resolve().parents), [top]
+
+    def enter(folder: Path) -> Iterator[Path]:
+        is_foreign = any((folder / name).exists() for name in ("pyvenv.cfg", "toolchain.toml"))
+        if folder.resolve() in seen or (is_foreign and folder != top):
+            return
+        seen.add(folder.resolve())
+        for path in sorted(folder.iterdir()):
+            if path.name.startswith("."):
+                continue
+            if path.is_symlink() and path.is_dir():
+                waiting.append(path)
+            elif path.is_dir():
+                yield from enter(path)
+            elif path.exists() or mimetypes.guess_type(path.name)[0]:
+                yield path
+            else:  # It may stand for a folder of models on a disk that isn't mounted.
+                raise BadInput(f"{path} is a link to {path.readlink()}, which is not there")
+
+    while waiting:
+        yield from enter(waiting.pop(0))
+
+
+def _holds_cases(path: Path) -> bool:
+    if path.suffix != ".py" or path.name.startswith("_"):  # Those are the families' helpers.
+        return path.suffix.lower() == ".onnx"
+    # A script that only lies beside the models, as their exporter may, must not be run.
+    source = path.read_bytes()
+    return b"opmatrix" in source and b"family(" in source
+
+
+def _is_other_model(file: Path) -> bool:
+    is_artifact = ID_ENDING.search(file.stem)
+    return file.suffix.lower() in _OTHER_FORMATS and not (
+        is_artifact or _TENSOR_FILE.fullmatch(file.name)
+    )
+
+
+def _is_export(model: Path, source: Path) -> bool:
+    """Such as net.onnx or onnx/net_320.onnx of net.pt. A hub's folder holds one model."""
+    is_hub_folder = source.with_name("config.json").exists()
+    is_named_alike = re.match(rf"{re.escape(source.stem)}($|[._-])", model.stem)
+    return model.is_relative_to(source.parent) and bool(is_hub_folder or is_named_alike)
