@@ -36,4 +36,6 @@ def main(args: argparse.Namespace) -> int:
         tell(f"The run is not whole: {gap}.")
     if lacking := sum(not result.status.is_verdict for result in run.results):
         tell(f"Cells with no verdict: {lacking:,}. No fault of theirs was added or removed.")
-    return Exit.OK if files else Exit.NO_VERDICT
+    for name in run.never_ran:
+        tell(f"No verdict: {name} should have run and did not, so nothing of it is recorded.")
+    return Exit.OK if files and not run.never_ran else Exit.NO_VERDICT

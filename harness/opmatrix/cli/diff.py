@@ -1,13 +1,15 @@
 """Say what changed between two runs, or between two versions in one run."""
 
 import argparse
+from collections.abc import Sequence
 from pathlib import Path
 
 from opmatrix.cli.common import add_json_option, emit_json, options_from, out, tell
 from opmatrix.history.diff import diff, of_version
 from opmatrix.history.runs import read_run
 from opmatrix.records.errors import BadInput, Exit
-from opmatrix.records.run import Run
+from opmatrix.records.result import Result, Status
+from opmatrix.records.run import Run, never_ran
 from opmatrix.reports.summary import print_diff
 
 
@@ -38,10 +40,10 @@ def main(args: argparse.Namespace) -> int:
         old, new = of_version(before.results, args.old), of_version(after.results, args.new)
         if old == new:
             raise BadInput(f"in this run, {args.old} and {args.new} are the same results")
-        found = diff(old, new, limits)
     else:
         before, after = _read(Path(args.old)), _read(Path(args.new))
-        found = diff(before.results, after.results, limits)
+        old, new = list(before.results), list(after.results)
+    found = diff(old, new, limits)
     if args.json:
         changes = {
             kind: [dict(zip(("old", "new"), pair, strict=True)) for pair in getattr(found, kind)]
@@ -68,7 +70,21 @@ def main(args: argparse.Namespace) -> int:
         print_diff(out, found)
     if found.exit_status is Exit.NO_VERDICT:
         tell("No verdict: no cell has a comparable result on both sides.")
-    elif found.exit_status is Exit.OK and (before.unfinished or after.unfinished):
-        tell("No verdict: the cells that an unfinished run lacks may have regressed.")
+    elif found.exit_status is Exit.OK and (
+        gap := _gap(after, new, found.only_old) or _gap(before, old, found.only_new)
+    ):
+        tell(f"No verdict: {gap}.")
         return Exit.NO_VERDICT
     return found.exit_status
+
+
+def _gap(run: Run, results: Sequence[Result], only_on_other_side: Sequence[Result]) -> str:
+    """Why a regression may hide in what this side lacks. Empty if none can."""
+    if run.unfinished:
+        return "the cells that an unfinished run lacks may have regressed"
+    if run.gaps and only_on_other_side:
+        return "the cells of a missing shard may have regressed"
+    if absent := never_ran(run.info.required, results):
+        return f"{absent[0]} should have run and did not"
+    lost = (each for each in results if each.setup_failed or each.status is Status.HARNESS_ERROR)
+    return next((f"opmatrix or the machine failed on {each.id}" for each in lost), "")

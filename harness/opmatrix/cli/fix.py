@@ -27,10 +27,11 @@ from opmatrix.cli.output import BESIDE_A_FIXED_MODEL, check_output
 from opmatrix.cli.searching import add_budget_option, show_progress, tell_choice
 from opmatrix.engine.evaluator import Evaluator
 from opmatrix.records.case import Case, Cell
-from opmatrix.records.column import toml_value
+from opmatrix.records.column import Column, toml_value
 from opmatrix.records.errors import BadInput, Exit
 from opmatrix.records.result import Result
 from opmatrix.records.words import status_words
+from opmatrix.reports.console import one_line
 from opmatrix.reports.fix import as_json, repair_lines
 from opmatrix.reports.tuning import tuning_json, tuning_lines
 from opmatrix.searches.fix.budget import Budget
@@ -38,7 +39,7 @@ from opmatrix.searches.fix.checks import works
 from opmatrix.searches.fix.precision import Tuning, tune
 from opmatrix.searches.fix.repairs import ModelChange, Repair
 from opmatrix.searches.fix.search import fix
-from opmatrix.searches.shared.choice import evaluate_everywhere, most_telling
+from opmatrix.searches.shared.choice import choose_result, evaluate_everywhere, most_telling
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -74,7 +75,8 @@ def main(args: argparse.Namespace) -> int:
             check_output(args, evaluator.options, BESIDE_A_FIXED_MODEL)
             columns = evaluator.columns(case)
             results = evaluate_everywhere(evaluator, case, columns, progress)
-            chosen = most_telling(results)
+            chosen = choose_result(evaluator, columns, results)
+            suited, left_out = _to_suit(evaluator, results, chosen)
             if chosen.cause == "precision":
                 tell_choice(columns, chosen)
                 tuning = tune(evaluator, case, chosen.column, chosen, args.split, budget)
@@ -83,31 +85,41 @@ def main(args: argparse.Namespace) -> int:
                     ModelChange(None, None, f"the input {name} frozen at {toml_value(value)}")
                     for name, value in frozen.items()
                 ]
-                repair = fix(
-                    evaluator, case, _to_suit(evaluator, results, chosen), budget, args.split, given
-                )
+                repair = fix(evaluator, case, suited, budget, args.split, given)
         if chosen.cause == "precision":
-            return _deliver_tuning(args, evaluator, case, tuning, chosen)
-        return _deliver_repair(args, evaluator, case, repair, len(columns))
+            status = _deliver_tuning(args, evaluator, case, tuning, suited)
+        else:
+            status = _deliver_repair(args, evaluator, case, repair, len(columns))
+    for each in left_out:
+        why = ": ".join(filter(None, [status_words(each), each.message]))
+        tell(one_line(f"Nothing new was tried on {each.column.title()}, where the model is {why}"))
+    if status != Exit.OK or not left_out:
+        return status
+    return Exit.FAULT if any(each.status.is_fault for each in left_out) else Exit.NO_VERDICT
 
 
-def _to_suit(evaluator: Evaluator, results: Sequence[Result], chosen: Result) -> list[Result]:
+def _to_suit(
+    evaluator: Evaluator, results: Sequence[Result], chosen: Result
+) -> tuple[list[Result], list[Result]]:
     """The chosen column first, then the other targets of its version and all that `-t` names. A
-    toolchain that is named with no version stands for its newest with a fault."""
+    toolchain that is named with no version stands for its newest with a fault. The second list
+    holds those of them that the search can't serve."""
+    if not chosen.status.is_verdict:
+        return [chosen], []
     versions = {(chosen.toolchain, chosen.version)}
     for choice in evaluator.options.toolchains:
         toolchain, version = split_choice(choice, evaluator.toolchains)
         if own := [each for each in results if each.toolchain == toolchain.name]:
             versions.add((toolchain.name, version or most_telling(own).version))
-    suited = [chosen]
+            # One that could not be installed may be the newest with a fault.
+            versions |= {(each.toolchain, each.version) for each in own if each.setup_failed}
+    suited, left_out = [chosen], list[Result]()
     for each in results:
         if each is chosen or (each.toolchain, each.version) not in versions:
             continue
-        if each.status.is_verdict and each.cause != "precision":
-            suited.append(each)
-        else:
-            tell(f"Notice: {each.column.title()} is left out: {status_words(each)}")
-    return suited
+        needs_tuning = each.cause == "precision" != chosen.cause
+        (suited if each.status.is_verdict and not needs_tuning else left_out).append(each)
+    return suited, left_out
 
 
 def _deliver_repair(
@@ -136,25 +148,43 @@ def _deliver_repair(
 
 
 def _deliver_tuning(
-    args: argparse.Namespace, evaluator: Evaluator, case: Case, tuning: Tuning, before: Result
+    args: argparse.Namespace,
+    evaluator: Evaluator,
+    case: Case,
+    tuning: Tuning,
+    suited: Sequence[Result],
 ) -> int:
-    written, script = [], ""
+    """The search worked on the first of `suited`, and its build is tried on the others."""
+    written, script, elsewhere = [], "", []
     if tuning.best and tuning.confirmed:
         plan = tuning.best.plan
         chip = replace(plan.for_chip, inputs=case.load().inputs, several=case.load().several)
         delivery = Delivery(chip, [tuning.confirmed.column], plan.division)
         script = build_script(args.output, evaluator, delivery)
         written = write_fixed(args, evaluator, delivery, script)
+        columns = [_with_options_of(tuning.confirmed, each.column) for each in suited[1:]]
+        built = case.with_sample(chip, is_candidate=False)
+        elsewhere = evaluate_everywhere(evaluator, built, columns, lambda text: None)
     if args.json:
-        results = [before, *filter(None, [tuning.confirmed])]
+        results = [suited[0], *filter(None, [tuning.confirmed]), *elsewhere]
         emit_json(results, **tuning_json(tuning, written), calls=script)
     else:
         out.print("\n".join(tuning_lines(tuning, written)), soft_wrap=True)
+        for each in elsewhere:
+            out.print(one_line(f"On {each.column.title()}: {status_words(each)}."), soft_wrap=True)
         _show_script("The toolchain's own calls that build it, run", args.output, script)
     if tuning.interrupted:
         return Exit.INTERRUPTED
     is_delivered = tuning.is_reached and tuning.confirmed and works(tuning.confirmed)
-    return Exit.OK if is_delivered else Exit.FAULT
+    if not is_delivered or any(each.status.is_fault and not works(each) for each in elsewhere):
+        return Exit.FAULT
+    return Exit.OK if all(map(works, elsewhere)) else Exit.NO_VERDICT
+
+
+def _with_options_of(tuned: Result, column: Column) -> Column:
+    """As FIXED.toml gives them to every column of that toolchain."""
+    is_same = column.toolchain == tuned.toolchain and not column.simulated
+    return column.with_options({**column.options, **tuned.options}) if is_same else column
 
 
 def _show_script(heading: str, output: Path, script: str) -> None:

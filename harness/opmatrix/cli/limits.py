@@ -17,9 +17,9 @@ from opmatrix.cli.common import (
 )
 from opmatrix.cli.searching import check_plot_path, show_progress
 from opmatrix.records.errors import BadInput, Exit
-from opmatrix.records.result import Status
 from opmatrix.reports.limits import as_json, heading, print_finding
 from opmatrix.searches.limits.question import find_limits, read_question
+from opmatrix.searches.shared.choice import missing_verdicts
 from opmatrix.writing.destination import Destination
 
 
@@ -46,12 +46,14 @@ def main(args: argparse.Namespace) -> int:
         raise BadInput("a family makes its own inputs; set its sizes with PARAM=VALUE")
     with open_evaluator(options) as evaluator, show_progress() as progress:
         search = partial(find_limits, evaluator, question, progress=progress)
-        findings = evaluator.in_parallel(search, evaluator.columns())
+        columns = evaluator.columns()
+        findings = evaluator.in_parallel(search, columns)
+        results = [result for finding in findings for result in finding.results.values()]
+        missing = missing_verdicts(evaluator, columns, results)
     if not args.json:
         out.print(heading(question), soft_wrap=True)
         for finding in findings:
             print_finding(out, question, finding)
-    results = [result for finding in findings for result in finding.results.values()]
     if args.json:
         emit_json(results, **as_json(question, findings))
     if args.plot:
@@ -62,8 +64,7 @@ def main(args: argparse.Namespace) -> int:
             save_plot(question, findings, batch.path(args.plot.name))
         tell(f"Plot: {args.plot}")
 
-    has_harness_error = any(result.status is Status.HARNESS_ERROR for result in results)
-    if has_harness_error or not any(finding.spans for finding in findings):
+    if missing or not any(finding.spans for finding in findings):
         return Exit.NO_VERDICT
     return Exit.OK if all(finding.settled for finding in findings) else Exit.FAULT
 

@@ -29,6 +29,7 @@ from opmatrix.records.words import status_words
 from opmatrix.reports.console import one_line
 from opmatrix.reports.terminal import device_lines
 from opmatrix.reports.toolchains import print_surveys
+from opmatrix.searches.shared.choice import missing_verdicts
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -150,17 +151,18 @@ def _doctor(args: argparse.Namespace, options: Options) -> int:
 
     results = []
     with open_evaluator(msgspec.structs.replace(options, no_simulate=True)) as evaluator:
-        for column in evaluator.columns():
+        for column in (columns := evaluator.columns()):
             results.append(result := try_known_good(evaluator, column))
             if not args.json:
                 said = ": ".join(filter(None, [status_words(result), result.message]))
                 out.print(f"{column.id} ({column.executor}): {said}", soft_wrap=True)
                 for line in device_lines([result]):
                     out.print(f"  {line}", soft_wrap=True)
+        missing = missing_verdicts(evaluator, columns, results)
     if args.json:
         emit_json(results)
     statuses = {result.status for result in results}
-    if Status.HARNESS_ERROR in statuses or statuses == {Status.UNAVAILABLE}:
+    if missing or statuses == {Status.UNAVAILABLE}:
         return Exit.NO_VERDICT
     return Exit.FAULT if any(status.is_fault for status in statuses) else Exit.OK
 
@@ -182,8 +184,11 @@ def _conform(args: argparse.Namespace, options: Options) -> int:
             out.print(f"  {one_line(each.problem)}", soft_wrap=True)
     if any(each.problem and not each.skipped for each in outcomes):
         return Exit.FAULT
-    ran = any(each.subject not in names and not each.skipped for each in outcomes)
-    return Exit.OK if ran else Exit.NO_VERDICT
+    tried = {each.subject for each in outcomes if not each.skipped}
+    runnable = [column for column in columns if not column.obstacle]
+    return (
+        Exit.OK if runnable and all(column.id in tried for column in runnable) else Exit.NO_VERDICT
+    )
 
 
 _ACTIONS = {

@@ -26,7 +26,7 @@ from opmatrix.executors.choice import local_python
 from opmatrix.executors.runtime import ReferenceFailure, RuntimeName
 from opmatrix.records.case import Array, Case, Cell, Sample
 from opmatrix.records.column import Column, Precision
-from opmatrix.records.errors import BadInput, HarnessError, Unavailable
+from opmatrix.records.errors import BadInput, HarnessError, SetupFailed, Unavailable
 from opmatrix.records.observation import Observation
 from opmatrix.records.result import DEVICE_DOWN, Result, Status
 
@@ -190,7 +190,8 @@ class Evaluator:
         except BadInput:
             raise
         except Unavailable as error:
-            return Evidence(result_for(cell, status=Status.UNAVAILABLE, message=str(error)))
+            why = {"message": str(error), "setup_failed": isinstance(error, SetupFailed)}
+            return Evidence(result_for(cell, status=Status.UNAVAILABLE, **why))
         except Exception as error:
             return Evidence(
                 result_for(cell, status=Status.HARNESS_ERROR, **_harness_error_fields(error))

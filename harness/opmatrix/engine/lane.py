@@ -13,6 +13,8 @@ from opmatrix.engine import artifacts
 from opmatrix.executors.cell_files import Answer, ExtraNeeded, Order, WorkerLost
 from opmatrix.executors.environments import Progress
 from opmatrix.executors.pool import WorkerPool
+from opmatrix.executors.workers import Worker
+from opmatrix.records.errors import SetupFailed, Unavailable
 
 _SLOW_BUILD_SECONDS = 2
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
@@ -108,7 +110,13 @@ class Lane:
 def _twice_if_lost(
     pool: WorkerPool, toolchain: Toolchain, order: Order, extra: str | None
 ) -> Answer:
+    def worker() -> Worker:
+        try:
+            return pool.worker(toolchain, order.column, extra)
+        except Unavailable as error:
+            raise SetupFailed(str(error)) from None
+
     try:
-        return pool.worker(toolchain, order.column, extra).observe(order)
+        return worker().observe(order)
     except WorkerLost:
-        return pool.worker(toolchain, order.column, extra).observe(order)
+        return worker().observe(order)

@@ -137,7 +137,8 @@ def _matrix(
 
 
 def with_environments(plan: Plan, progress: Progress) -> Plan:
-    """Install what the cells need. A failure makes that version's cells unavailable."""
+    """Install what the cells need. A failure makes that version's cells unavailable, and leaves
+    the run with no verdict."""
     failures: dict[tuple[str, str], str] = {}
     columns = {cell.column: cell.column for cell in plan.cells}
     for column in [each for each in columns if not each.obstacle]:
@@ -151,4 +152,10 @@ def with_environments(plan: Plan, progress: Progress) -> Plan:
                 progress(str(error))
                 failures[key] = str(error)
         columns[column] = msgspec.structs.replace(column, obstacle=failures[key])
-    return replace(plan, cells=[Cell(cell.case, columns[cell.column]) for cell in plan.cells])
+    failed = ("@".join(key) for key, failure in failures.items() if failure)
+    required = tuple(dict.fromkeys([*plan.info.required, *failed]))
+    return replace(
+        plan,
+        cells=[Cell(cell.case, columns[cell.column]) for cell in plan.cells],
+        info=msgspec.structs.replace(plan.info, required=required),
+    )

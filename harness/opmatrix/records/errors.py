@@ -19,6 +19,10 @@ class Unavailable(Exception):
     """The cell can't run here. The message says what would make it run."""
 
 
+class SetupFailed(Unavailable):
+    """The version should run here, and installing or starting it failed."""
+
+
 class HarnessError(Exception):
     """Our own failure, or the machine's. It says nothing about a vendor."""
 

@@ -119,6 +119,8 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     calibration: Provenance | None = None
     # The toolchain's extra packages that this model made it need.
     extra: str | None = None
+    # It is unavailable because installing or starting its version failed.
+    setup_failed: bool = False
     # The error of the worst output, where finite values were compared.
     error: float | None = None
     # No reference vouches for its outputs, so it can't show that a mismatch has gone.

@@ -1,6 +1,6 @@
 """A run: its results, and what was planned, so that a missing result can be told from a pass."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 import msgspec
@@ -34,19 +34,23 @@ class RunInfo(msgspec.Struct, frozen=True, kw_only=True):
     past_opset: dict[str, int] = {}
     families: dict[str, FamilyInfo] = {}
     notices: tuple[str, ...] = ()
-    # As "toolchain@version", those that the user named. The run has no verdict without them.
+    # As "toolchain@version", those that the user named or that could not be installed. The run
+    # has no verdict without them.
     required: tuple[str, ...] = ()
     # Our own failure that ended the run, such as a full disk.
     trouble: str = ""
 
 
-def never_ran(required: Collection[str], results: Iterable[Result]) -> list[str]:
-    """The required versions that have results, and no verdict among them."""
+def never_ran(required: Iterable[str], results: Iterable[Result]) -> list[str]:
+    """The versions that are required or whose setup failed, and have results but no verdict."""
     judged: dict[str, bool] = {}
+    wanted = dict.fromkeys(required)
     for result in results:
         name = f"{result.toolchain}@{result.version}"
         judged[name] = judged.get(name, False) or result.status.is_verdict
-    return [name for name in required if not judged.get(name, True)]
+        if result.setup_failed:
+            wanted[name] = None
+    return [name for name in wanted if not judged.get(name, True)]
 
 
 @dataclass(frozen=True)
@@ -73,6 +77,11 @@ class Run:
         return never_ran(self.info.required, self.results)
 
     @property
+    def failed_setups(self) -> list[Result]:
+        """The cells that lacked something which failed to install, such as a version's extra."""
+        return [result for result in self.results if result.setup_failed]
+
+    @property
     def lost_verdicts(self) -> list[Result]:
         """Under `--strict`, the cells that had a verdict when the baseline was made."""
         return [result for result in self.results if self.info.strict and result.lost_verdict]
@@ -86,7 +95,7 @@ class Run:
         """The status of these results alone: other shards are the business of `gaps`."""
         statuses = {result.status for result in self.results}
         nothing_ran = statuses == {Status.UNAVAILABLE}
-        is_spoilt = self.info.trouble or Status.HARNESS_ERROR in statuses
+        is_spoilt = self.info.trouble or Status.HARNESS_ERROR in statuses or self.failed_setups
         if self.unfinished or is_spoilt or nothing_ran or self.never_ran or self.lost_verdicts:
             return Exit.NO_VERDICT
         if any(result.fails(self.info.strict) for result in self.results):

@@ -95,6 +95,8 @@ def digest(run: Run, whole: bool = False) -> Digest:
 
 def _lacking(run: Run) -> list[str]:
     lines = [f"{name} was asked for and never ran" for name in run.never_ran]
+    if not lines and (cells := [result.id for result in run.failed_setups]):
+        lines.append(f"a toolchain could not be set up for {first_few(cells, 3)}")
     if lost := [result.id for result in run.lost_verdicts]:
         lines.append(f"no verdict any more, which --strict minds: {first_few(lost, 3)}")
     return lines + [run.info.trouble] * bool(run.info.trouble)

@@ -64,7 +64,8 @@ class Diagnosis:
             return Exit.FAULT
         statuses = {result.status for result in self.results}
         judged = any(status.is_verdict for status in statuses)
-        is_whole = judged and Status.HARNESS_ERROR not in statuses and not self.never_ran
+        is_spoilt = Status.HARNESS_ERROR in statuses or any(r.setup_failed for r in self.results)
+        is_whole = judged and not is_spoilt and not self.never_ran
         return Exit.OK if is_whole else Exit.NO_VERDICT
 
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 
+from opmatrix.catalog.matrix import named_versions
 from opmatrix.catalog.toolchains import version_order
 from opmatrix.engine.evaluator import Evaluator
 from opmatrix.executors.environments import Progress
 from opmatrix.records.case import Case, Cell
 from opmatrix.records.column import Column
 from opmatrix.records.result import Result, Status
+from opmatrix.records.run import never_ran
 from opmatrix.searches.shared.trials import is_wanted
 
 
@@ -43,8 +45,36 @@ def choose_fault(
     progress: Progress,
 ) -> tuple[Column, Result]:
     results = evaluate_everywhere(evaluator, case, columns, progress)
-    chosen = most_telling(results, keep)
+    chosen = choose_result(evaluator, columns, results, keep)
     return columns[results.index(chosen)], chosen
+
+
+def choose_result(
+    evaluator: Evaluator,
+    columns: Sequence[Column],
+    results: Sequence[Result],
+    keep: str | None = None,
+) -> Result:
+    """The most telling. Only a real fault goes before a version that should have run and didn't:
+    neither a pass elsewhere nor a simulation can stand in for that version."""
+    chosen = most_telling(results, keep)
+    if chosen.status.is_fault and not chosen.simulated:
+        return chosen
+    return next(iter(missing_verdicts(evaluator, columns, results)), chosen)
+
+
+def missing_verdicts(
+    evaluator: Evaluator, columns: Sequence[Column], results: Sequence[Result]
+) -> list[Result]:
+    """The results that should have been verdicts, and are none."""
+    absent = never_ran(named_versions(evaluator.options, evaluator.toolchains, columns), results)
+    return [
+        each
+        for each in results
+        if each.setup_failed
+        or each.status is Status.HARNESS_ERROR
+        or f"{each.toolchain}@{each.version}" in absent
+    ]
 
 
 def evaluate_everywhere(
