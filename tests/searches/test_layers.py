@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -46,7 +47,7 @@ def test_a_loss_that_more_outputs_would_hide_is_found_by_cuts(evaluator_for):
 
 def saved(build, tmp_path):
     g = Graph(13)
-    save_sample(finish(g, build(g)), tmp_path / "m.onnx")
+    save_sample(replace(finish(g, build(g)), inputs_from="given"), tmp_path / "m.onnx")
 
 
 def detector(g):

@@ -80,7 +80,7 @@ def _subject(args: argparse.Namespace, evaluator: Evaluator) -> tuple[Case, list
     if case is None or slug(case.name) != cell[0]:
         where = f"in {args.cases}" if args.cases else "among the built-in cases; give --cases PATH"
         raise BadInput(f"there is no case {cell[0]} {where}")
-    if flags.needs_a_file and not (case.path and case.path.suffix != ".py"):
+    if flags.needs_a_file and not case.is_model_file:
         raise BadInput("--shape and --inputs go with a model's file, and not with a cell's id")
     case = case.with_sample(case.load(), is_candidate=False)
     return case, [column_of_id(case, *cell[1:], evaluator.toolchains, evaluator.options)]

@@ -178,4 +178,6 @@ def _next_commands(args: argparse.Namespace, options: Options, diagnosis: Diagno
             ["fix", "--split", "-o", "fixed.onnx"],
             *[["check", "--layers"]] * (not args.layers),
         ]
+        if fault.calibration == "generated":  # The loss may be that of the made-up data.
+            steps = [["check", "--calibration", "YOUR_DATA"]]
     return [shlex.join(["opmatrix", command, *same, *flags]) for command, *flags in steps]

@@ -28,7 +28,7 @@ from opmatrix.cli.searching import add_budget_option, show_progress, tell_choice
 from opmatrix.engine.evaluator import Evaluator
 from opmatrix.records.case import Case, Cell
 from opmatrix.records.column import Column, toml_value
-from opmatrix.records.errors import BadInput, Exit
+from opmatrix.records.errors import BadInput, Exit, NoCalibration
 from opmatrix.records.result import Result
 from opmatrix.records.words import status_words
 from opmatrix.reports.console import one_line
@@ -79,6 +79,8 @@ def main(args: argparse.Namespace) -> int:
             suited, left_out = _to_suit(evaluator, results, chosen)
             if chosen.cause == "precision":
                 tell_choice(columns, chosen)
+                if chosen.calibration == "generated":
+                    raise NoCalibration(f"{args.model}: fix would write a build")
                 tuning = tune(evaluator, case, chosen.column, chosen, args.split, budget)
             else:
                 given = [

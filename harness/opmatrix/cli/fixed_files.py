@@ -11,7 +11,6 @@ import onnx
 from opmatrix.catalog.options import ModelSettings
 from opmatrix.cli.output import BESIDE_A_FIXED_MODEL, BESIDE_ANY_MODEL, stage_output, writing_output
 from opmatrix.engine.evaluator import Evaluator
-from opmatrix.executors.guest.job import calibration_samples
 from opmatrix.graphs.division import Division
 from opmatrix.graphs.files import save_arrays, save_model, save_sample
 from opmatrix.records.case import InputSets, Sample
@@ -105,7 +104,8 @@ def write_fixed(
         if script:
             beside(".build.py").write_text(script, encoding="utf-8")
         if script and delivery.columns[0].precision == "int8":
-            _write_calibration(chip, beside(".calibration"))
+            assert chip.given_calibration
+            _write_calibration(chip.given_calibration, beside(".calibration"))
         suffixes = (".onnx", *BESIDE_ANY_MODEL, *BESIDE_A_FIXED_MODEL)
         return [output.with_suffix(each) for each in suffixes if beside(each).exists()]
 
@@ -133,12 +133,10 @@ def _write_data(sample: Sample, staged: Path, output: Path) -> ModelSettings:
     )
 
 
-def _write_calibration(sample: Sample, folder: Path) -> None:
-    given = sample.given_calibration
-    sets = map(given.load, range(len(given))) if given else calibration_samples(dict(sample.inputs))
+def _write_calibration(given: InputSets, folder: Path) -> None:
     folder.mkdir()
     with (folder / _DATASET).open("w", encoding="utf-8", newline="\n") as listing:
-        for row, inputs in enumerate(sets):
+        for row, inputs in enumerate(map(given.load, range(len(given)))):
             names = [f"{row}-{index}.npy" for index in range(len(inputs))]
             for name, array in zip(names, inputs.values(), strict=True):
                 np.save(folder / name, array)

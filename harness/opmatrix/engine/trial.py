@@ -34,7 +34,7 @@ from opmatrix.graphs.weights import inline_weights, weight_bytes
 from opmatrix.records.case import Cell, Sample
 from opmatrix.records.column import Column
 from opmatrix.records.costs import Costs
-from opmatrix.records.errors import BadInput, Unavailable
+from opmatrix.records.errors import BadInput, NoCalibration, Unavailable
 from opmatrix.records.observation import Limits, Observation, Reading
 from opmatrix.writing.destination import Destination
 
@@ -93,6 +93,8 @@ class Bench:
         if column.precision == "int8":
             facts["calibration"] = _calibration_source(sample)
         keeps = bool(self._options.artifacts) and not cell.case.is_candidate
+        if keeps and facts.get("calibration") == "generated" and cell.case.is_model_file:
+            raise NoCalibration(f"{cell.case.path}: --artifacts would keep a build")
         prepared = prepared_form(toolchain, sample)
         limits = Limits(cell.case.time_limit or self._limits.timeout, self._limits.memory)
         order = Order(sample, references.output_names, column, limits, prepared, task, keeps)

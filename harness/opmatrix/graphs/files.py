@@ -22,6 +22,7 @@ from opmatrix.graphs.input_files import (
 )
 from opmatrix.graphs.inputs import make_inputs
 from opmatrix.graphs.lfs import refuse_lfs_pointer
+from opmatrix.graphs.made_up import is_made_up, mark_made_up
 from opmatrix.graphs.nodes import all_nodes, fed_inputs, subgraphs
 from opmatrix.graphs.shapes import fix_shapes
 from opmatrix.graphs.weights import LARGE_MODEL_BYTES, as_files, for_checker
@@ -80,14 +81,18 @@ def load_sample(
         )
         # Real data says more than noise does, and the user has given no other.
         sets = sets or (calibration_sets and calibration_sets.some([0]))
+        are_inputs_given, is_calibration_given = (
+            bool(sets) and not any(map(is_made_up, _paths([each])))
+            for each in (sources[0] or sources[1], sources[1] or sources[0])
+        )
         sample = Sample(
             content if content and notices is None else model.SerializeToString(),
             {} if sets else make_inputs(model),
             weights=weights,
             resized=notices is not None,
-            inputs_from="given" if sets else "generated",
+            inputs_from="given" if are_inputs_given else "generated",
             tolerances={n: t for n, t in (tolerances or {}).items() if n in own or not n},
-            calibration=calibration_sets or sets or None,
+            calibration=(calibration_sets or sets or None) if is_calibration_given else None,
         )
     except BadInput as error:
         raise BadInput(f"{path}: {error}") from None
@@ -200,3 +205,5 @@ def save_sample(sample: Sample, path: Path) -> None:
     """Write the model, and its inputs beside it as .npz."""
     save_model(sample, path)
     save_arrays(sample.inputs, path.with_suffix(".npz"))
+    if sample.inputs_from == "generated":
+        mark_made_up(path.with_suffix(".npz"))

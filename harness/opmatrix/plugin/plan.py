@@ -83,7 +83,7 @@ def make_plan(request: Request, may_be_empty: bool = False) -> Plan:
 
 def _file_notices(cases: Iterable[Case], flags: ModelSettings, is_whole: bool) -> list[str]:
     """Loading a user's files here refuses a bad one before any time is spent."""
-    files = [case for case in cases if case.path and case.path.suffix != ".py"]
+    files = [case for case in cases if case.is_model_file]
     if flags.needs_a_file and not files and is_whole:
         raise BadInput("--shape, --inputs and the flags for data go with .onnx files; name one")
     notices, unused = [], {*flags.shapes, *flags.tolerances} - {""}

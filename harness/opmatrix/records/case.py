@@ -123,6 +123,11 @@ class Case:
     # Seconds in place of the user's time limit. Its results are then never cached.
     time_limit: float | None = None
 
+    @property
+    def is_model_file(self) -> bool:
+        """Whether it is a model of the user's, and no family's."""
+        return self.path is not None and self.path.suffix != ".py"
+
     @classmethod
     def of(cls, name: str, sample: Sample, path: Path | None = None) -> "Case":
         return cls(name, lambda: sample, family=name, path=path)

@@ -15,6 +15,16 @@ class BadInput(Exception):
     """The user's mistake. The message names the cause, and is shown with no traceback."""
 
 
+class NoCalibration(BadInput):
+    """A build that the user may ship is never calibrated on made-up data."""
+
+    def __init__(self, consequence: str) -> None:
+        super().__init__(
+            f"{consequence} in int8 that is calibrated on made-up data, which says nothing of real "
+            "inputs; give your own with --calibration or --inputs"
+        )
+
+
 class Unavailable(Exception):
     """The cell can't run here. The message says what would make it run."""
 

@@ -16,6 +16,7 @@ from opmatrix.engine.judge.signatures import native_frames
 from opmatrix.engine.trial import prepared_form
 from opmatrix.executors.guest.job import calibration_samples
 from opmatrix.graphs.files import save_arrays
+from opmatrix.graphs.made_up import mark_made_up
 from opmatrix.graphs.nodes import opset_of
 from opmatrix.graphs.weights import as_files
 from opmatrix.records.case import Array
@@ -87,6 +88,8 @@ class Contents:
     def write_script(self) -> None:
         report, sample = self._report, self._report.sample
         self._save("inputs.npz", "The inputs, by name.", sample.inputs)
+        if sample.inputs_from == "generated":
+            mark_made_up(self._folder / "inputs.npz")
         if self._result.precision == "int8":
             given = sample.given_calibration
             made_up = () if given else calibration_samples(dict(sample.inputs))
@@ -95,6 +98,8 @@ class Contents:
             ):
                 name = f"calibration/{number}.npz"
                 self._save(name, "A sample for quantization.", inputs)
+                if not given and sample.inputs_from == "generated":
+                    mark_made_up(self._folder / name)
                 self._facts["calibration"].append(name)
         for name, pieces in as_files(sample, "model.onnx").items():
             about = "The model." if name == "model.onnx" else "The model's external weights."

@@ -29,7 +29,8 @@ class CannotAnonymize(Exception):
 
 def anonymous_forms(sample: Sample) -> Iterator[Sample]:
     """Several, as a fault that depends on values may need more than one draw to show."""
-    sample = inline_weights(replace(sample, calibration=None, tolerances={}), GIB)
+    sample = replace(sample, calibration=None, tolerances={}, inputs_from="generated")
+    sample = inline_weights(sample, GIB)
     if sample.weights:
         raise CannotAnonymize("its weights are too large to replace")
     for seed in range(_SEEDS):
