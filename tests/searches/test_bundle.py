@@ -125,7 +125,7 @@ def test_nothing_tells_who_or_where_and_weights_are_announced(tmp_path, acme, mo
 def test_an_anonymous_bundle_has_no_name_or_weight_of_the_model(tmp_path, acme, reduce):
     case = Case.of("falcon", case_of(private_model()).load(), tmp_path / "falcon.onnx")
     out = tmp_path / "r.zip"
-    outcome = write_bundle(acme, case, column(acme), out, reduce=reduce, anonymize=True)
+    outcome = write_bundle(acme, case, column(acme), out, reduce=reduce, privacy="anonymous")
     assert (outcome.reproduced, outcome.notices) == (True, ())
     assert outcome.result.nodes == (1 if reduce else 2)
     held = all_bytes(unpack(out))

@@ -55,7 +55,7 @@ def main(args: argparse.Namespace) -> int:
                     column,
                     args.output,
                     reduce=not args.no_reduce,
-                    anonymize=args.anonymize,
+                    privacy="anonymous" if args.anonymize else "private",
                     progress=progress,
                 )
             except NoEvidence as error:

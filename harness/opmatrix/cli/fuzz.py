@@ -2,6 +2,7 @@
 
 import argparse
 import shlex
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -23,12 +24,13 @@ from opmatrix.cli.common import (
 from opmatrix.cli.searching import add_budget_option, show_progress
 from opmatrix.engine.evaluator import Evaluator
 from opmatrix.history.runs import INFO, PAGE, claim_folder
+from opmatrix.records.case import Case
 from opmatrix.records.errors import BadInput, Exit
-from opmatrix.records.result import Status
+from opmatrix.records.result import Result, Status
 from opmatrix.records.run import Run
 from opmatrix.reports.files import write_reports
 from opmatrix.reports.fuzz import hunt_lines, hunts_json, live_line
-from opmatrix.searches.fuzz.folder import MEMORY, model_path
+from opmatrix.searches.fuzz.folder import MEMORY, is_private, model_path
 from opmatrix.searches.fuzz.search import SECONDS_FOR_A_GRAPH, Campaign, HuntOutcome, HuntRequest
 
 
@@ -125,12 +127,19 @@ def _show(args: argparse.Namespace, options: Options, outcome: HuntOutcome) -> N
 
 def _write_bundles(evaluator: Evaluator, outcome: HuntOutcome, folder: Path) -> None:
     """Of the faults that an earlier call has not packed."""
-    from opmatrix.searches.bundle import write_new_bundles
+    from opmatrix.searches.bundle import bundle_path, write_new_bundles
 
     bundles = folder / "bundles"
     finds = [each for each in outcome.finds if model_path(folder, each).is_file()]
-    finds = [each for each in finds if not (bundles / f"{each.id}.zip").exists()]
-    cases = {each.case: file_case(model_path(folder, each), ModelSettings()) for each in finds}
+    cases = {each.case: _found_case(folder, each) for each in finds}
+    finds = [each for each in finds if not bundle_path(bundles, cases[each.case], each).exists()]
     run = Run(outcome.run.info, tuple(finds))
     for path in write_new_bundles(evaluator, run, cases, bundles, tell):
         tell(f"Bundle: {path}")
+
+
+def _found_case(folder: Path, find: Result) -> Case:
+    """With a path only if it may be the user's, as one whose inputs are not marked as made up."""
+    case = file_case(model_path(folder, find), ModelSettings())
+    may_be_users = is_private(folder, find) or case.load().inputs_from == "given"
+    return case if may_be_users else replace(case, path=None)

@@ -56,7 +56,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for name, keywords in RUN_FLAGS.items():
         parser.add_argument(f"--{name}", **keywords)
     parser.add_argument(
-        "--bundles", action="store_true", help="pack a bug report for each new signature"
+        "--bundles",
+        action="store_true",
+        help="pack a bug report for each new signature, with none of your weights, inputs or names",
     )
     add_matrix_options(parser)
 

@@ -9,7 +9,7 @@ from opmatrix.catalog.toolchains import version_order
 from opmatrix.records.column import Column
 from opmatrix.records.result import Result, Status
 from opmatrix.records.words import status_words
-from opmatrix.searches.fuzz.folder import FOUND, UNJUDGED
+from opmatrix.searches.fuzz.folder import FOUND, is_private, model_path
 from opmatrix.searches.fuzz.memory import ColumnMemory
 from opmatrix.searches.fuzz.search import HuntOutcome
 
@@ -46,15 +46,17 @@ def hunt_lines(outcome: HuntOutcome, folder: Path) -> Iterator[str]:
         yield from [f"  Of the graphs: {', '.join(statuses)}."] * bool(statuses)
         if doubtful := memory.count("unconfirmed"):
             yield f"  Not confirmed, and so left out: {_counted(doubtful, 'fault')}."
-        if memory.harness_errors:
-            yield f"  opmatrix itself failed on the graphs in {folder / UNJUDGED}."
+        for place in dict.fromkeys(model_path(folder, r).parent for r in memory.harness_errors):
+            yield f"  opmatrix itself failed on the graphs in {place}."
         finds = sorted(memory.finds, key=lambda r: (_GRAVEST_FIRST.index(r.status), r.case))
         for result in finds[:_SHOWN_FAULTS]:
             yield from _fault_lines(result, outcome.run.results)
+            if is_private(folder, result):
+                yield f"    It needs your weights or inputs, so it is {model_path(folder, result)}"
         if more := len(finds[_SHOWN_FAULTS:]):
             yield f"  The report has {more:,} more."
         yield ""
-    if outcome.finds:
+    if not all(is_private(folder, result) for result in outcome.finds):
         yield f"Models: {folder / FOUND}"
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import get_args
+from typing import Literal, get_args
 
 import onnx
 
@@ -21,14 +21,21 @@ from opmatrix.records.observation import Observation
 from opmatrix.records.result import DEVICE_DOWN, Result, Status
 from opmatrix.records.words import status_words
 from opmatrix.searches.bundle.privacy import Scrubber, stripped
-from opmatrix.searches.reduce.search import NotReduced, reduce
+from opmatrix.searches.reduce.search import NotAnonymous, NotReduced, reduce
 from opmatrix.searches.shared.trials import on_worst_input
 
 _TRIES = 3
+# private: the user's own model. anonymous: with other names and values. public: also with no
+# operator of the user's, so that anyone may see it.
+Privacy = Literal["private", "anonymous", "public"]
 
 
 class NoEvidence(Exception):
     """There is nothing to show a vendor, and the message says why."""
+
+
+class NeedsUsersModel(NoEvidence):
+    """The fault doesn't survive the removal of what is the user's."""
 
 
 @dataclass(frozen=True)
@@ -65,11 +72,11 @@ def gather(
     progress: Progress,
     *,
     shrink: bool,
-    anonymize: bool,
+    privacy: Privacy,
     other_versions: bool,
 ) -> BundleEvidence:
     result = whole = _require_fault(evaluator.evaluate(Cell(case, column)))
-    case = on_worst_input(case, result)
+    case, anonymize = on_worst_input(case, result), privacy != "private"
     sample, interrupted = case.load(), False
     if result.status is Status.ERROR and _reference(evaluator, sample)[1] is None:
         raise NoEvidence(f"the toolchain may be right to refuse it: {result.message}")
@@ -80,8 +87,11 @@ def gather(
                 evaluator, case, column, budget=budget, anonymize=anonymize, progress=progress
             )
         except NotReduced as error:
-            raise NoEvidence(str(error)) from None
+            kind = NeedsUsersModel if isinstance(error, NotAnonymous) else NoEvidence
+            raise kind(str(error)) from None
         sample, result, interrupted = small.sample, small.result, small.interrupted
+    if privacy == "public" and _has_own_operator(sample):
+        raise NeedsUsersModel("the fault needs a custom operator")
     sample = stripped(sample, scrub)
     name = "model" if anonymize else scrub.model_name(case.name)
     shipped = Case.of(name, sample).with_sample(sample)
@@ -168,6 +178,16 @@ def _reference(evaluator: Evaluator, sample: Sample) -> tuple[str | None, tuple[
         with suppress(ReferenceFailure):
             return name, evaluator.reference(sample, name)
     return None, None
+
+
+def _has_own_operator(sample: Sample) -> bool:
+    """One that neither the standard nor onnxruntime defines has names and data of the user's."""
+
+    def is_published(node: onnx.NodeProto) -> bool:
+        is_standard = node.domain in ("", "ai.onnx") and onnx.defs.has(node.op_type)
+        return is_standard or node.domain == "com.microsoft"
+
+    return not all(map(is_published, all_nodes(onnx.load_model_from_string(sample.model).graph)))
 
 
 def _has_weights(model: onnx.ModelProto) -> bool:

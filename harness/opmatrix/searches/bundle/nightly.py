@@ -1,16 +1,24 @@
-"""`opmatrix run --bundles`: one bundle for each fault that is new in a run."""
+"""`opmatrix run --bundles`: one bundle for each fault that is new in a run.
+
+Nobody asked for these by name, and CI uploads their folder. So none holds anything of the user's.
+"""
 
 import hashlib
+import shlex
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from opmatrix.catalog.options import Options
+from opmatrix.catalog.settings import model_flags, option_flags, repeat_flags
 from opmatrix.engine.evaluator import Evaluator
-from opmatrix.records.case import Case, slug
+from opmatrix.records.case import Case, Cell, slug
+from opmatrix.records.column import Column
 from opmatrix.records.errors import BadInput, HarnessError, Unavailable
 from opmatrix.records.result import Result, Status
 from opmatrix.records.run import Run
-from opmatrix.searches.bundle.evidence import NoEvidence
-from opmatrix.searches.bundle.writer import write_bundle
+from opmatrix.searches.bundle.evidence import NeedsUsersModel, NoEvidence
+from opmatrix.searches.bundle.without_model import write_without_model
+from opmatrix.searches.bundle.writer import BundleOutcome, write_bundle
 
 # With a suffix and a temporary name around it, this stays within a file name's 255 bytes.
 _LONGEST_NAME = 180
@@ -26,19 +34,68 @@ def write_new_bundles(
     """`cases` are the run's, by name. A fault that gives no bundle doesn't stop the others."""
     written = []
     for result in _smallest_of_each_new_fault(run):
-        out = out_folder / f"{_file_name(result.id)}.zip"
-        case, reduce = cases[result.case], _is_worth_reducing(result)
+        case = cases[result.case]
+        out = bundle_path(out_folder, case, result)
         progress(f"Bundling {result.id}")
         try:
-            outcome = write_bundle(evaluator, case, result.column, out, reduce=reduce)
+            outcome = _write(evaluator, case, result, out, progress)
         except (NoEvidence, BadInput, HarnessError, Unavailable) as error:
             progress(f"No bundle for {result.id}: {error}")
         else:
-            progress(f"{outcome.verdict}: {outcome.how}")
             written.append(out)
-            if outcome.interrupted:
+            if outcome and outcome.interrupted:
                 raise KeyboardInterrupt
     return written
+
+
+def bundle_path(folder: Path, case: Case, result: Result) -> Path:
+    if case.path is None:
+        return folder / f"{_file_name(result.id)}.zip"
+    fault = hashlib.sha256(result.group.encode()).hexdigest()[:8]
+    return folder / f"{_file_name(f'model_{fault}-{result.column.on_device(None).id}')}.zip"
+
+
+def _write(
+    evaluator: Evaluator, case: Case, result: Result, out: Path, progress: Callable[[str], None]
+) -> BundleOutcome | None:
+    """None for a bundle that holds no model."""
+    reduce = _is_worth_reducing(result)
+    try:
+        if case.path is None:
+            outcome = write_bundle(evaluator, case, result.column, out, reduce=reduce)
+        else:
+            case = case.with_sample(case.load())
+            column = _without_text_options(evaluator, case, result)
+            outcome = write_bundle(evaluator, case, column, out, reduce=reduce, privacy="public")
+    except NeedsUsersModel as error:
+        write_without_model(evaluator, case, result, out)
+        command = _full_command(case, result, evaluator.options)
+        progress(f"It holds no model, as {error}. This makes the full one: {command}")
+        return None
+    progress(f"{outcome.verdict}: {outcome.how}")
+    return outcome
+
+
+def _without_text_options(evaluator: Evaluator, case: Case, result: Result) -> Column:
+    """Text in a vendor's option may be a tensor's name, a path or a note."""
+    kept = {key: value for key, value in result.options.items() if not _holds_text(value)}
+    column = result.column.with_options(kept)
+    if kept != result.options and evaluator.evaluate(Cell(case, column)).group != result.group:
+        raise NeedsUsersModel("the fault needs an option that holds text")
+    return column
+
+
+def _holds_text(value: object) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(_holds_text, value))
+    return not isinstance(value, int | float)
+
+
+def _full_command(case: Case, result: Result, options: Options) -> str:
+    flags = model_flags(options.model) if case.is_model_file else []
+    flags += [*option_flags(result.column, options), *repeat_flags(options)]
+    subject = [result.id, "--cases", str(case.path)]
+    return shlex.join(["opmatrix", "bundle", *subject, *flags, "-o", "report.zip"])
 
 
 def _smallest_of_each_new_fault(run: Run) -> list[Result]:

@@ -14,7 +14,7 @@ from opmatrix.records.column import Column
 from opmatrix.records.errors import BadInput
 from opmatrix.records.result import Result
 from opmatrix.searches.bundle.contents import INDEX, Contents
-from opmatrix.searches.bundle.evidence import gather
+from opmatrix.searches.bundle.evidence import Privacy, gather
 from opmatrix.searches.bundle.faults import fault_of
 from opmatrix.searches.bundle.privacy import Scrubber
 from opmatrix.searches.bundle.replay import replay
@@ -43,24 +43,17 @@ def write_bundle(
     out: Path,
     *,
     reduce: bool = True,
-    anonymize: bool = False,
+    privacy: Privacy = "private",
     other_versions: bool = True,
     progress: Progress = lambda text: None,
 ) -> BundleOutcome:
     """Raises NoEvidence if the result is simulated, is no fault or doesn't repeat, and
     Unavailable or HarnessError if there is no verdict. `out` is then left as it was."""
-    destination = Destination(out.parent, evaluator.options.force, _predates_ledgers)
+    destination = bundle_folder(out, evaluator)
     if out.is_dir():
         raise BadInput(f"can't write {out}: it is a folder")
     destination.check(out.name)
-    toolchain = evaluator.toolchains[column.toolchain]
-    manifest, source = toolchain.manifest, toolchain.versions[column.version]
-    scrub = Scrubber(
-        [cache_folder(), toolchain.folder, *([case.path.parent] if case.path else [])],
-        {**os.environ, **manifest.environment, **source.environment},
-        public=f"{column.on_device(None).id} {manifest.title} {manifest.package} {source.image} "
-        f"{case.name}",
-    )
+    scrub = scrubber_for(evaluator, case, column)
     report = gather(
         evaluator,
         case,
@@ -68,7 +61,7 @@ def write_bundle(
         scrub,
         progress,
         shrink=reduce,
-        anonymize=anonymize,
+        privacy=privacy,
         other_versions=other_versions,
     )
     fault = fault_of(report, evaluator.options, scrub)
@@ -90,6 +83,21 @@ def write_bundle(
         replayed.verdict,
         tuple(notices(report)),
         report.interrupted,
+    )
+
+
+def bundle_folder(out: Path, evaluator: Evaluator) -> Destination:
+    return Destination(out.parent, evaluator.options.force, _predates_ledgers)
+
+
+def scrubber_for(evaluator: Evaluator, case: Case, column: Column) -> Scrubber:
+    toolchain = evaluator.toolchains[column.toolchain]
+    manifest, source = toolchain.manifest, toolchain.versions[column.version]
+    return Scrubber(
+        [cache_folder(), toolchain.folder, *([case.path.parent] if case.path else [])],
+        {**os.environ, **manifest.environment, **source.environment},
+        public=f"{column.on_device(None).id} {manifest.title} {manifest.package} {source.image} "
+        f"{case.name}",
     )
 
 

@@ -1,12 +1,18 @@
-"""A hunt's folder: a run's files, `hunt.json`, and the models in `found/`."""
+"""A hunt's folder: a run's files, `hunt.json`, and the models in `found/`.
 
+CI uploads that folder, so a model that holds the user's weights is kept in the cache folder.
+"""
+
+import os
 from pathlib import Path
 
 import msgspec
 
 from opmatrix.catalog.documents import refuse_newer
+from opmatrix.catalog.home import cache_folder
 from opmatrix.catalog.model_settings import settings_path, settings_text
 from opmatrix.catalog.options import ModelSettings
+from opmatrix.catalog.toolchains import digest
 from opmatrix.graphs.files import save_sample
 from opmatrix.records.case import Sample
 from opmatrix.records.errors import BadInput
@@ -39,13 +45,29 @@ def write_memory(folder: Path, memory: HuntMemory) -> None:
 
 
 def model_path(folder: Path, result: Result) -> Path:
+    path, private = _public_path(folder, result), _private_path(folder, result)
+    return private if private.exists() and not path.exists() else path
+
+
+def is_private(folder: Path, result: Result) -> bool:
+    return model_path(folder, result) == _private_path(folder, result)
+
+
+def _public_path(folder: Path, result: Result) -> Path:
     kind = UNJUDGED if result.status is Status.HARNESS_ERROR else FOUND
     return folder / kind / f"{Path(result.case).name}.onnx"
 
 
-def write_model(folder: Path, sample: Sample, result: Result, force: bool = False) -> None:
+def _private_path(folder: Path, result: Result) -> Path:
+    hunt = digest(os.fsencode(folder.resolve()))[:16]
+    return cache_folder() / "private-finds" / hunt / _public_path(folder, result).name
+
+
+def write_model(
+    folder: Path, sample: Sample, result: Result, force: bool = False, private: bool = False
+) -> None:
     """With the vendor's options, without which it may not fail."""
-    path = model_path(folder, result)
+    path = (_private_path if private else _public_path)(folder, result)
     with Destination(path.parent, force).writing() as batch:
         batch.remove(settings_path(path).name)
         save_sample(sample, staged := batch.path(path.name))

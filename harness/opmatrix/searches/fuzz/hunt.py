@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
+import msgspec
 import onnx
 
 from opmatrix.engine.evaluator import Evaluator, Evidence
@@ -20,6 +21,7 @@ from opmatrix.searches.fuzz.memory import ColumnMemory, Fault
 from opmatrix.searches.fuzz.supply import Candidate, Supply
 from opmatrix.searches.fuzz.triage import (
     confirmed,
+    confirmed_anonymously,
     fault_key,
     found_name,
     is_hunted,
@@ -36,6 +38,12 @@ _ATTEMPTS = 3
 _LEAST_SECONDS, _USUAL_TIMES_TO_WAIT, _TIMED_GRAPHS = 2, 10, 15
 
 
+@dataclass(frozen=True)
+class _FoundModel:
+    sample: Sample
+    is_private: bool
+
+
 @dataclass
 class Hunt:
     evaluator: Evaluator
@@ -48,6 +56,8 @@ class Hunt:
     on_graph: Callable[[], None]
     is_over: Callable[[], bool]
     shard: int = 1
+    # In place of `on_model`, for one that holds the user's weights or inputs.
+    on_private_model: Callable[[Sample, Result], None] = lambda sample, result: None
     _lock: threading.Lock = field(default_factory=threading.Lock)
     _following: set[str] = field(default_factory=set)
     _without_verdict: int = 0
@@ -64,7 +74,9 @@ class Hunt:
                 cell = self._cell("generated", candidate.sample)
                 cell = replace(cell, case=replace(cell.case, time_limit=self._short_limit))
                 evidence = self.evaluator.examine(cell)
-                is_news = is_hunted(evidence.result) and self._follow_up(cell, evidence.result)
+                is_news = is_hunted(evidence.result) and self._follow_up(
+                    cell, evidence.result, candidate.has_piece
+                )
                 with self._lock:
                     self._learn(candidate, evidence, is_news)
                     self.on_graph()
@@ -89,7 +101,7 @@ class Hunt:
         memory.statuses[result.status] = memory.statuses.get(result.status, 0) + 1
         self._without_verdict = 0 if result.status.is_verdict else self._without_verdict + 1
         if result.status is Status.HARNESS_ERROR:
-            self._keep_harness_error(candidate.sample)
+            self._keep_harness_error(_FoundModel(candidate.sample, candidate.has_piece))
         if self._without_verdict >= _MOST_WITHOUT_VERDICT:
             kind = Unavailable if result.status is Status.UNAVAILABLE else HarnessError
             raise kind(f"{self.column.id}: {result.message}")
@@ -105,19 +117,25 @@ class Hunt:
         if read_rules and evidence.observation:
             memory.note_rules(set(read_rules(evidence.observation)))
 
-    def _keep_harness_error(self, sample: Sample) -> None:
+    def _keep_harness_error(self, model: _FoundModel) -> None:
         errors = self.memory.harness_errors
         if len(errors) < _KEPT_HARNESS_ERRORS:
             name = f"harness_error_{self.column.toolchain}_{self.shard}_{len(errors) + 1}"
-            again = self.evaluator.examine(self._cell(name, sample)).result
+            again = self.evaluator.examine(self._cell(name, model.sample)).result
             if again.status is Status.HARNESS_ERROR:
-                errors.append(with_short_log(again))
-                self.on_model(sample, again)
+                errors.append(self._keep(model, again))
 
-    def _follow_up(self, cell: Cell, first: Result) -> bool:
+    def _keep(self, model: _FoundModel, result: Result) -> Result:
+        """Returns the result as the hunt's memory holds it."""
+        if model.is_private:
+            result = msgspec.structs.replace(result, log="")  # A compiler may quote weights.
+        (self.on_private_model if model.is_private else self.on_model)(model.sample, result)
+        return with_short_log(result)
+
+    def _follow_up(self, cell: Cell, first: Result, has_piece: bool) -> bool:
         """Whether it is a new fault."""
         if first.status is Status.MISMATCH and not is_told_by_signature(first):
-            return self._follow_up_mismatch(cell, first)
+            return self._follow_up_mismatch(cell, first, has_piece)
         if first.status is Status.UNSUPPORTED and not self._has_met(first):
             sample, first = reduced(self.evaluator, cell, first)
             cell = Cell(cell.case.with_sample(sample), self.column)
@@ -126,12 +144,12 @@ class Hunt:
         if not self._claim(fault_key(first)):
             return False
         sample, small = reduced(self.evaluator, cell, first)
-        return self._settle(fault_key(first), self._standing(sample, small), sample)
+        return self._settle(fault_key(first), *self._standing(sample, small, has_piece))
 
     def _has_met(self, result: Result) -> bool:
         return fault_key(result) in self.memory.faults or self.known.lists(result)
 
-    def _follow_up_mismatch(self, cell: Cell, first: Result) -> bool:
+    def _follow_up_mismatch(self, cell: Cell, first: Result, has_piece: bool) -> bool:
         """Only the reduced model tells which fault it is."""
         traits = node_traits(onnx.load_from_string(cell.case.load().model))
         with self._lock:
@@ -142,10 +160,10 @@ class Hunt:
         sample, small = reduced(self.evaluator, cell, first)
         if not self._claim(fault_key(small)):
             return False
-        fault = self._standing(sample, small)
+        fault, model = self._standing(sample, small, has_piece)
         if fault.standing != "unconfirmed":
             fault.trigger = frozenset(node_traits(onnx.load_from_string(sample.model)))
-        return self._settle(fault_key(small), fault, sample)
+        return self._settle(fault_key(small), fault, model)
 
     def _claim(self, key: str) -> bool:
         """Whether this core is to follow the fault up. If not, the graph is counted."""
@@ -158,22 +176,26 @@ class Hunt:
             fault.graphs += 1
             return False
 
-    def _standing(self, sample: Sample, small: Result) -> Fault:
+    def _standing(
+        self, sample: Sample, small: Result, has_piece: bool
+    ) -> tuple[Fault, _FoundModel | None]:
         if self.known.lists(small):
-            return Fault("known")
+            return Fault("known"), None
         case = self._cell(found_name(small, self.shard), sample).case
-        again = confirmed(self.evaluator, case, small)
-        return Fault("new", result=again) if again else Fault("unconfirmed")
+        if not (again := confirmed(self.evaluator, case, small)):
+            return Fault("unconfirmed"), None
+        if has_piece and (anonymous := confirmed_anonymously(self.evaluator, case, small)):
+            (sample, again), has_piece = anonymous, False
+        return Fault("new", result=again), _FoundModel(sample, is_private=has_piece)
 
-    def _settle(self, key: str, fault: Fault, sample: Sample | None = None) -> bool:
+    def _settle(self, key: str, fault: Fault, model: _FoundModel | None = None) -> bool:
         with self._lock:
             self._following.discard(key)
             earlier = self.memory.faults.setdefault(key, fault)
             fault.graphs = earlier.graphs = earlier.graphs + 1
             if earlier.standing == "unconfirmed":
                 self.memory.faults[key] = fault
-            if not (fault.result and sample):
+            if not (fault.result and model):
                 return False
-            self.on_model(sample, fault.result)
-            fault.result = with_short_log(fault.result)
+            fault.result = self._keep(model, fault.result)
             return True

@@ -28,7 +28,13 @@ from opmatrix.records.column import Column
 from opmatrix.records.errors import BadInput, Unavailable
 from opmatrix.records.result import Result
 from opmatrix.records.run import Run, RunInfo
-from opmatrix.searches.fuzz.folder import model_path, read_memory, write_memory, write_model
+from opmatrix.searches.fuzz.folder import (
+    is_private,
+    model_path,
+    read_memory,
+    write_memory,
+    write_model,
+)
 from opmatrix.searches.fuzz.hunt import Hunt
 from opmatrix.searches.fuzz.known import KnownFaults
 from opmatrix.searches.fuzz.memory import ColumnMemory
@@ -180,10 +186,11 @@ class Campaign:
             on_graph,
             lambda: time.monotonic() >= deadline,
             request.shard[0],
+            partial(self._keep_model, private=True),
         ).run()
 
-    def _keep_model(self, sample: Sample, result: Result) -> None:
-        write_model(self._request.folder, sample, result, self._evaluator.options.force)
+    def _keep_model(self, sample: Sample, result: Result, private: bool = False) -> None:
+        write_model(self._request.folder, sample, result, self._evaluator.options.force, private)
         write_memory(self._request.folder, self._memory)
         self._record(result)
 
@@ -212,5 +219,7 @@ class Campaign:
         words = ["opmatrix", "run", str(path or model_path(self._request.folder, result))]
         words += ["-k", result.id, *option_flags(result.column, options), *repeat_flags(options)]
         result = msgspec.structs.replace(result, command=shlex.join([*words, "--no-cache"]))
+        if is_private(self._request.folder, result):
+            result = msgspec.structs.replace(result, log="")
         self._journal.add(result)
         self._results[result.id] = with_short_log(result)

@@ -3,6 +3,7 @@
 import hashlib
 import time
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from opmatrix.engine.judge.values import PLAIN_LIMIT
 from opmatrix.graphs.generator.soundness import WITHIN_FP16, is_sound
 from opmatrix.records.case import Array, Case, Cell, Sample
 from opmatrix.records.result import MISSING_OUTPUT, Result, Status
+from opmatrix.searches.reduce.anonymize import CannotAnonymize, anonymous_forms
 from opmatrix.searches.reduce.search import follow
 from opmatrix.searches.reduce.shrinker import OutOfTime, Shrinker
 from opmatrix.searches.shared.trials import FollowedFault, Trials
@@ -92,6 +94,20 @@ def confirmed(evaluator: Evaluator, case: Case, seen: Result) -> Result | None:
         again = evaluator.evaluate(Cell(case, seen.column), fresh=True)
         if fault_key(again) == fault_key(seen) and is_hunted(again):
             return again
+    return None
+
+
+def confirmed_anonymously(
+    evaluator: Evaluator, case: Case, seen: Result
+) -> tuple[Sample, Result] | None:
+    """The same fault with made-up weights and inputs, for a piece of the user's model."""
+    run = partial(Trials(evaluator, case, seen.column).reference, only="onnxruntime")
+    with suppress(CannotAnonymize):
+        for form in (
+            each for each in anonymous_forms(case.load()) if is_sound(each, run, WITHIN_FP16)
+        ):
+            if again := confirmed(evaluator, case.with_sample(form), seen):
+                return form, again
     return None
 
 

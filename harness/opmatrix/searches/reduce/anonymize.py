@@ -1,5 +1,6 @@
 """Replaces all that a model tells about its owner: names, notes, weights and inputs."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
@@ -7,7 +8,7 @@ from functools import cache
 import numpy as np
 import onnx
 import onnx.inliner
-from onnx import AttributeProto, TensorProto, numpy_helper
+from onnx import AttributeProto, TensorProto, helper, numpy_helper
 
 from opmatrix.graphs.bounds import GIB
 from opmatrix.graphs.cut import carries_shape
@@ -21,6 +22,12 @@ _SEEDS = 4
 # Their int32 constants are biases, however short.
 _QUANTIZED = ("DequantizeLinear", "QLinearConv")
 _DATA_ATTRIBUTES = (AttributeProto.FLOATS, AttributeProto.STRINGS, AttributeProto.SPARSE_TENSOR)
+_NUMBER_ATTRIBUTES = {
+    **dict.fromkeys(["value_float", "value_floats"], "float32"),
+    **dict.fromkeys(["value_int", "value_ints"], "int64"),
+}
+# A Resize's region has two numbers for each axis. A longer setting, as of exponents, was learned.
+_LONGEST_SETTING = 12
 
 
 class CannotAnonymize(Exception):
@@ -42,6 +49,7 @@ def anonymous_forms(sample: Sample) -> Iterator[Sample]:
         del draft.model.opset_import[:]
         draft.model.opset_import.extend(imports)
 
+        _store_constants_as_tensors(draft.model)
         rng = np.random.default_rng(seed)
         for tensor in _weights(draft.model):
             made_up = _like(numpy_helper.to_array(tensor), rng)
@@ -51,6 +59,15 @@ def anonymous_forms(sample: Sample) -> Iterator[Sample]:
         # At a cut, the inputs are activations of the user's network on the user's data.
         draft.inputs = {names[name]: _like(value, rng) for name, value in draft.inputs.items()}
         yield draft.sample()
+
+
+def _store_constants_as_tensors(model: onnx.ModelProto) -> None:
+    """A Constant may hold its numbers in an attribute of their own, and they are weights too."""
+    for node in (each for each in all_nodes(model.graph) if each.op_type == "Constant"):
+        for attribute in node.attribute:
+            if dtype := _NUMBER_ATTRIBUTES.get(attribute.name):
+                numbers = np.array(helper.get_attribute_value(attribute), dtype)
+                attribute.CopyFrom(helper.make_attribute("value", numpy_helper.from_array(numbers)))
 
 
 def _replace_text(model: onnx.ModelProto) -> None:
@@ -89,7 +106,8 @@ def _weights(model: onnx.ModelProto) -> Iterator[TensorProto]:
 
     for name, tensor in stored:
         where = uses.get(name, [])
-        if where and all(is_setting(operator, position) for operator, position in where):
+        is_short = math.prod(tensor.dims) <= _LONGEST_SETTING
+        if where and is_short and all(is_setting(*use) for use in where):
             continue
         quantized = any(operator in _QUANTIZED for operator, _ in where)
         if quantized or not carries_shape(numpy_helper.to_array(tensor)):

@@ -35,6 +35,10 @@ class NotReduced(Exception):
     """There is no model to give, and the message says why."""
 
 
+class NotAnonymous(NotReduced):
+    """The fault shows only with the user's own names or values."""
+
+
 @dataclass(frozen=True)
 class Reduction:
     sample: Sample
@@ -170,7 +174,7 @@ def _anonymize(trials: Trials, sample: Sample, fault: FollowedFault) -> tuple[Sa
             if valid and fault.shown_by(result := trials.evaluate(form, fresh=True)):
                 return form, result
     except CannotAnonymize as error:
-        raise NotReduced(f"the reduced model can't be anonymized: {error}") from None
-    raise NotReduced(
+        raise NotAnonymous(f"the reduced model can't be anonymized: {error}") from None
+    raise NotAnonymous(
         "the fault goes away with other names and values, so the model can't be anonymized"
     )
