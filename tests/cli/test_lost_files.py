@@ -80,6 +80,18 @@ def test_not_even_force_draws_a_plot_over_an_input(opmatrix, tmp_path):
     assert (done.returncode, "would overwrite cat.png" in done.stderr) == (2, True)
 
 
+def test_nor_writes_a_bundle_over_its_model(opmatrix):
+    done = opmatrix("bundle", "m.onnx", *on(1), "-o", "m.onnx", "--force")
+    assert (done.returncode, "would overwrite m.onnx" in done.stderr) == (2, True)
+
+
+def test_cases_are_saved_all_or_none(opmatrix, tmp_path):
+    (tmp_path / f"{POOL}.npz").write_text("mine")
+    before = contents(tmp_path)
+    assert opmatrix("cases", "-k", "conv_relu or global_avg_pool", "--save", ".").returncode == 2
+    assert contents(tmp_path) == before
+
+
 def test_a_run_with_no_ledger_is_known_by_its_own_record(opmatrix, tmp_path):
     write_run(run_of(result()), tmp_path / "downloaded")
     (tmp_path / "downloaded" / LEDGER).unlink()

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import zipfile
 from pathlib import Path
 
@@ -163,6 +164,10 @@ def test_only_an_earlier_bundle_is_replaced(tmp_path, acme):
             acme, case, column(acme, "1", precision), out, reduce=False, other_versions=False
         )
     assert "calibration/3.npz" in zipfile.ZipFile(out).namelist()
+    with zipfile.ZipFile(shutil.copy(out, tmp_path / "sent.zip"), "a") as sent:
+        sent.writestr("notes.txt", "mine")
+    with pytest.raises(BadInput, match="would overwrite"):
+        write_bundle(acme, case, column(acme), tmp_path / "sent.zip")
     with pytest.raises(NoEvidence, match="no fault"):
         write_bundle(acme, case_of(model_with("Relu")), column(acme), out)
     assert zipfile.ZipFile(out).testzip() is None

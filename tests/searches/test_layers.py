@@ -119,6 +119,16 @@ def test_a_concat_inside_is_undone_with_no_split(opmatrix, tmp_path):
     assert (new.input, new.output) == (old.input, old.output)
 
 
+def test_a_tuned_build_is_tried_on_every_target_that_is_named(opmatrix, tmp_path):
+    saved(joined_inside, tmp_path)
+    done = opmatrix("fix", "m.onnx", *IN_INT8, "--target", "rk3566", "-o", "fixed.onnx", "--json")
+    *_, tuned, other = json.loads(done.stdout)["results"]
+    assert {(each["target"], each["status"]) for each in (tuned, other)} == {
+        ("rk3566", "pass"),
+        ("rk3588", "pass"),
+    }
+
+
 def test_a_limit_that_cannot_be_reached_gives_the_nearest_and_status_1(opmatrix, tmp_path):
     saved(detector, tmp_path)
     done = opmatrix("fix", "m.onnx", *IN_INT8, "--tolerance", "1e-7", "-o", "fixed.onnx")

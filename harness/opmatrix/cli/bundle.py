@@ -15,6 +15,7 @@ from opmatrix.cli.common import (
     out,
     tell,
 )
+from opmatrix.cli.output import refuse_own_files
 from opmatrix.cli.searching import show_progress, tell_choice
 from opmatrix.engine.columns import column_of_id
 from opmatrix.engine.evaluator import Evaluator
@@ -45,6 +46,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     with open_evaluator(options_from(args)) as evaluator:
         case, columns = _subject(args, evaluator)
+        if case.path and case.is_model_file:
+            refuse_own_files(f"-o {args.output}", [args.output], case.path, evaluator.options.model)
         with show_progress() as progress:
             column, found = choose_fault(evaluator, case, columns, None, progress)
             tell_choice(columns, found)

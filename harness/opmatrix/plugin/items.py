@@ -66,7 +66,7 @@ class Runner:
             absent = (
                 "this worker's machine lacks it; register it there with `opmatrix toolchains add`"
             )
-            return result_for(cell, status=Status.UNAVAILABLE, message=absent)
+            return result_for(cell, status=Status.UNAVAILABLE, message=absent, setup_failed=True)
         listed = orders.listed.get(column.id)
         seen = self._known.pop(cell.id, None) or self._evaluator.evaluate(cell)
         if with_change(seen, listed).change in _SURPRISES:

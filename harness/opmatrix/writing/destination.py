@@ -72,7 +72,7 @@ class Destination:
             changed = [name for name in replaced if not _holds(self.folder / name, new[name])]
             self._refuse_users_files([*changed, *gone], ledger)
             stale = [name for name in self._files_at(batch.tidied) if name not in new]
-            gone += [name for name in stale if name not in gone and self._is_ours(name, ledger)]
+            gone = sorted({*gone, *(name for name in stale if self._is_ours(name, ledger))})
             with swap_in(batch.staging, self.folder, new, gone, scratch):
                 if new:
                     ledger.record(new | dict.fromkeys(batch.growing, GROWING))

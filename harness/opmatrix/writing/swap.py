@@ -16,8 +16,9 @@ def swap_in(
     for name in new:
         # The copy of a read-only file is read-only too.
         (staging / name).chmod((staging / name).stat().st_mode | stat.S_IWUSR)
-        with (staging / name).open("r+b") as file:
-            os.fsync(file.fileno())  # Some file systems say only now that the disk is full.
+        if os.path.lexists(folder / name):  # The new file is on the disk before the old one goes.
+            with (staging / name).open("r+b") as file:
+                os.fsync(file.fileno())
     with ExitStack() as undo:
         for number, name in enumerate(gone):
             undo.callback(_put_back, scratch / f"gone-{number}", folder / name)
