@@ -19,8 +19,8 @@ ON_FAKE = ("-t", "patterns@2", "--toolchain-dir", FAKE)
 WEIGHTS = np.float32([0.8125, 0.7310585, 0.4142135])
 # The fake refuses the last for its first weight, and the others whatever their values.
 BODIES = {
-    "window": "falcon_t = Mul(falcon_x, falcon_w) "
-    "falcon_y = AveragePool<kernel_shape = [10, 10]>(falcon_t)",
+    "window": "falcon_t = AveragePool<kernel_shape = [10, 10]>(falcon_x) "
+    "falcon_y = Mul(falcon_t, falcon_w)",
     "custom": "falcon_t = Mul(falcon_x, falcon_w) falcon_y = acme.FalconNet(falcon_t)",
     "divisor": "falcon_t = Relu(falcon_x) falcon_y = Div(falcon_t, falcon_w)",
 }
