@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import zipfile
 from pathlib import Path
 
@@ -61,7 +62,7 @@ def test_the_command_takes_the_newest_version_with_the_fault(tmp_path, opmatrix)
     assert told["reproduced"] is True
     assert [each["status"] for each in told["results"]] == ["crash", "crash", "pass"]
 
-    assert [path.name for path in (tmp_path / "out").iterdir()] == ["report.zip"]
+    assert [path.name for path in tmp_path.glob("out/[!.]*")] == ["report.zip"]
     folder = unpack(tmp_path / "out/report.zip")
     assert [node.op_type for node in onnx.load(folder / "model.onnx").graph.node] == ["Sin"]
     assert json.loads((folder / "bundle.json").read_text())["format"] == 1
@@ -125,7 +126,7 @@ def test_nothing_tells_who_or_where_and_weights_are_announced(tmp_path, acme, mo
 def test_an_anonymous_bundle_has_no_name_or_weight_of_the_model(tmp_path, acme, reduce):
     case = Case.of("falcon", case_of(private_model()).load(), tmp_path / "falcon.onnx")
     out = tmp_path / "r.zip"
-    outcome = write_bundle(acme, case, column(acme), out, reduce=reduce, anonymize=True)
+    outcome = write_bundle(acme, case, column(acme), out, reduce=reduce, privacy="anonymous")
     assert (outcome.reproduced, outcome.notices) == (True, ())
     assert outcome.result.nodes == (1 if reduce else 2)
     held = all_bytes(unpack(out))
@@ -155,7 +156,7 @@ def test_only_an_earlier_bundle_is_replaced(tmp_path, acme):
         archive.writestr("thesis.tex", "")
     (tmp_path / "net.onnx").write_text("mine")
     for taken in (out, tmp_path / "net.onnx", tmp_path):
-        with pytest.raises(BadInput, match=r"is no bundle|can't write"):
+        with pytest.raises(BadInput, match=r"would overwrite|can't write"):
             write_bundle(acme, case, column(acme), taken)
     out.unlink()
     for precision in ("fp32", "int8"):
@@ -163,6 +164,10 @@ def test_only_an_earlier_bundle_is_replaced(tmp_path, acme):
             acme, case, column(acme, "1", precision), out, reduce=False, other_versions=False
         )
     assert "calibration/3.npz" in zipfile.ZipFile(out).namelist()
+    with zipfile.ZipFile(shutil.copy(out, tmp_path / "sent.zip"), "a") as sent:
+        sent.writestr("notes.txt", "mine")
+    with pytest.raises(BadInput, match="would overwrite"):
+        write_bundle(acme, case, column(acme), tmp_path / "sent.zip")
     with pytest.raises(NoEvidence, match="no fault"):
         write_bundle(acme, case_of(model_with("Relu")), column(acme), out)
     assert zipfile.ZipFile(out).testzip() is None
@@ -214,7 +219,7 @@ def test_a_night_gets_one_bundle_for_each_new_real_signature(tmp_path, acme):
     cases["Relu"] = case_of(model_with("Relu"))
     said = []
     written = write_new_bundles(acme, Run(RunInfo(), results), cases, tmp_path / "b", said.append)
-    assert written == list((tmp_path / "b").iterdir()) == [tmp_path / "b/Cos-acme-1-chip-fp32.zip"]
+    assert written == list(tmp_path.glob("b/*.zip")) == [tmp_path / "b/Cos-acme-1-chip-fp32.zip"]
     assert any(line.startswith("No bundle for gone: there is no fault") for line in said)
 
 

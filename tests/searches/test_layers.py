@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -46,7 +47,7 @@ def test_a_loss_that_more_outputs_would_hide_is_found_by_cuts(evaluator_for):
 
 def saved(build, tmp_path):
     g = Graph(13)
-    save_sample(finish(g, build(g)), tmp_path / "m.onnx")
+    save_sample(replace(finish(g, build(g)), inputs_from="given"), tmp_path / "m.onnx")
 
 
 def detector(g):
@@ -116,6 +117,16 @@ def test_a_concat_inside_is_undone_with_no_split(opmatrix, tmp_path):
     assert (done.returncode, json.loads(done.stdout)["after"]["unjoined"]) == (0, ["Concat_2"])
     old, new = (onnx.load(tmp_path / name).graph for name in ("m.onnx", "fixed.onnx"))
     assert (new.input, new.output) == (old.input, old.output)
+
+
+def test_a_tuned_build_is_tried_on_every_target_that_is_named(opmatrix, tmp_path):
+    saved(joined_inside, tmp_path)
+    done = opmatrix("fix", "m.onnx", *IN_INT8, "--target", "rk3566", "-o", "fixed.onnx", "--json")
+    *_, tuned, other = json.loads(done.stdout)["results"]
+    assert {(each["target"], each["status"]) for each in (tuned, other)} == {
+        ("rk3566", "pass"),
+        ("rk3588", "pass"),
+    }
 
 
 def test_a_limit_that_cannot_be_reached_gives_the_nearest_and_status_1(opmatrix, tmp_path):

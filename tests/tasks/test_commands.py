@@ -138,3 +138,30 @@ def test_int8_is_judged_on_held_out_photos_if_there_are_enough(opmatrix, photos,
     assert "on 40 labelled inputs" in printed
     few = opmatrix("check", "m.onnx", "--inputs", "photos/0 red", *INT8).stdout
     assert "int8 was judged on its own calibration" in few
+
+
+def test_fix_wins_the_task_back_and_its_model_keeps_the_task(opmatrix, photos, tmp_path):
+    text = """g (float[1, 3, 8, 8] x) => (float[1, 3] y) {
+        uneven = Conv(x, up)  kept = Relu(uneven)  even = Conv(kept, down)
+        mean = GlobalAveragePool(even)  y = Flatten(mean) }"""
+    gains = np.diag([1.0, 1, 900])
+    saved_model(
+        tmp_path, text, up=gains[..., None, None], down=np.linalg.inv(gains)[..., None, None]
+    )
+    column = (*INT8[:4], "--option", "optimization_level=0")
+    fixed = json.loads(opmatrix("fix", "m.onnx", *photos, *column, "-o", "f.onnx", "--json").stdout)
+    scores = [fixed[each]["task"]["score"] for each in ("before", "after")]
+    assert (scores[0] < 70, scores[1], fixed["reached"]) == (True, 100, True)
+    again = result_of(opmatrix("check", "f.onnx", *INT8, "--json"))
+    assert (again["status"], again["task"]["labelled"], again["task"]["count"]) == (
+        "pass",
+        True,
+        20,
+    )
+
+
+def test_pixel_settings_are_taken_as_people_type_them(opmatrix, photos, tmp_path):
+    (tmp_path / "m.toml").write_text('resize = "Crop"')
+    flags = ("--mean", "-1,-1,-1", "--channels", "BGR", "--std", "1", "--outputs", "saved")
+    assert opmatrix("check", "m.onnx", "--inputs", "photos/0 red", *flags, *EXACT).returncode == 0
+    assert np.load(next(tmp_path.glob("saved/*/0.png.npz")))["y"].tolist() == [[6, 6, 21]]

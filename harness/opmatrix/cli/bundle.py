@@ -15,6 +15,7 @@ from opmatrix.cli.common import (
     out,
     tell,
 )
+from opmatrix.cli.output import refuse_own_files
 from opmatrix.cli.searching import show_progress, tell_choice
 from opmatrix.engine.columns import column_of_id
 from opmatrix.engine.evaluator import Evaluator
@@ -45,6 +46,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     with open_evaluator(options_from(args)) as evaluator:
         case, columns = _subject(args, evaluator)
+        if case.path and case.is_model_file:
+            refuse_own_files(f"-o {args.output}", [args.output], case.path, evaluator.options.model)
         with show_progress() as progress:
             column, found = choose_fault(evaluator, case, columns, None, progress)
             tell_choice(columns, found)
@@ -55,7 +58,7 @@ def main(args: argparse.Namespace) -> int:
                     column,
                     args.output,
                     reduce=not args.no_reduce,
-                    anonymize=args.anonymize,
+                    privacy="anonymous" if args.anonymize else "private",
                     progress=progress,
                 )
             except NoEvidence as error:
@@ -80,7 +83,7 @@ def _subject(args: argparse.Namespace, evaluator: Evaluator) -> tuple[Case, list
     if case is None or slug(case.name) != cell[0]:
         where = f"in {args.cases}" if args.cases else "among the built-in cases; give --cases PATH"
         raise BadInput(f"there is no case {cell[0]} {where}")
-    if flags.needs_a_file and not (case.path and case.path.suffix != ".py"):
+    if flags.needs_a_file and not case.is_model_file:
         raise BadInput("--shape and --inputs go with a model's file, and not with a cell's id")
     case = case.with_sample(case.load(), is_candidate=False)
     return case, [column_of_id(case, *cell[1:], evaluator.toolchains, evaluator.options)]

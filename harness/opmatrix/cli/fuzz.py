@@ -2,6 +2,7 @@
 
 import argparse
 import shlex
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -22,13 +23,14 @@ from opmatrix.cli.common import (
 )
 from opmatrix.cli.searching import add_budget_option, show_progress
 from opmatrix.engine.evaluator import Evaluator
-from opmatrix.history.runs import INFO, claim_folder
+from opmatrix.history.runs import INFO, PAGE, claim_folder
+from opmatrix.records.case import Case
 from opmatrix.records.errors import BadInput, Exit
-from opmatrix.records.result import Status
+from opmatrix.records.result import Result, Status
 from opmatrix.records.run import Run
-from opmatrix.reports.files import PAGE, refuse_foreign_files, remove_reports, write_reports
+from opmatrix.reports.files import write_reports
 from opmatrix.reports.fuzz import hunt_lines, hunts_json, live_line
-from opmatrix.searches.fuzz.folder import MEMORY, model_path
+from opmatrix.searches.fuzz.folder import MEMORY, is_private, model_path
 from opmatrix.searches.fuzz.search import SECONDS_FOR_A_GRAPH, Campaign, HuntOutcome, HuntRequest
 
 
@@ -69,14 +71,9 @@ def main(args: argparse.Namespace) -> int:
     limit = args.timeout or min(options.timeout, SECONDS_FOR_A_GRAPH)
     options = msgspec.structs.replace(options, timeout=limit, no_cache=True)
     _refuse_other_run(args.out)
-    try:
-        held = claim_folder(args.out)
-    except OSError as error:
-        raise BadInput(f"can't write to {args.out}: {error.strerror}") from None
-    with held, open_evaluator(options) as evaluator:
+    with claim_folder(args.out), open_evaluator(options) as evaluator:
         with show_progress() as progress:
             search = Campaign(evaluator, request, tell, lambda *now: progress(live_line(*now)))
-            remove_reports(args.out)
             outcome = search.run()
         write_reports(outcome.run, args.out)
         _show(args, options, outcome)
@@ -109,7 +106,6 @@ def _request(args: argparse.Namespace, options: Options) -> HuntRequest:
 
 
 def _refuse_other_run(folder: Path) -> None:
-    refuse_foreign_files(folder)
     if (folder / INFO).is_file() and not (folder / MEMORY).is_file():
         raise BadInput(
             f"{folder} holds a run that is no hunt, and would lose it: name another --out"
@@ -131,12 +127,19 @@ def _show(args: argparse.Namespace, options: Options, outcome: HuntOutcome) -> N
 
 def _write_bundles(evaluator: Evaluator, outcome: HuntOutcome, folder: Path) -> None:
     """Of the faults that an earlier call has not packed."""
-    from opmatrix.searches.bundle import write_new_bundles
+    from opmatrix.searches.bundle import bundle_path, write_new_bundles
 
     bundles = folder / "bundles"
     finds = [each for each in outcome.finds if model_path(folder, each).is_file()]
-    finds = [each for each in finds if not (bundles / f"{each.id}.zip").exists()]
-    cases = {each.case: file_case(model_path(folder, each), ModelSettings()) for each in finds}
+    cases = {each.case: _found_case(folder, each) for each in finds}
+    finds = [each for each in finds if not bundle_path(bundles, cases[each.case], each).exists()]
     run = Run(outcome.run.info, tuple(finds))
     for path in write_new_bundles(evaluator, run, cases, bundles, tell):
         tell(f"Bundle: {path}")
+
+
+def _found_case(folder: Path, find: Result) -> Case:
+    """With a path only if it may be the user's, as one whose inputs are not marked as made up."""
+    case = file_case(model_path(folder, find), ModelSettings())
+    may_be_users = is_private(folder, find) or case.load().inputs_from == "given"
+    return case if may_be_users else replace(case, path=None)

@@ -55,7 +55,17 @@ def _dispatch(arguments: Sequence[str]) -> int:
         f"opmatrix {chosen.command}", description=module.__doc__, epilog=_EPILOG, allow_abbrev=False
     )
     module.add_arguments(parser)
-    return int(module.main(parser.parse_intermixed_args(arguments[1:])))
+    return int(module.main(parser.parse_intermixed_args(_with_signed_lists(arguments[1:]))))
+
+
+def _with_signed_lists(arguments: Sequence[str]) -> list[str]:
+    """argparse takes -1 for a value, but -1,-1,-1 for a flag."""
+    joined: list[str] = []
+    for word in arguments:
+        if joined[-1:] in (["--mean"], ["--std"]) and word[:1] == "-" and word[:2] != "--":
+            word = f"{joined.pop()}={word}"
+        joined.append(word)
+    return joined
 
 
 def main() -> int:

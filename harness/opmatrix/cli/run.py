@@ -11,12 +11,12 @@ from opmatrix.catalog.flags import RUN_FLAGS
 from opmatrix.cli.common import add_matrix_options, emit_json, open_evaluator, out, tell
 from opmatrix.cli.progress import Tally
 from opmatrix.executors.capacity import worker_count
+from opmatrix.history.runs import PAGE
 from opmatrix.plugin.controller import Controller
 from opmatrix.plugin.embedded import run_pytest
 from opmatrix.plugin.plan import make_plan
 from opmatrix.plugin.request import Request
 from opmatrix.records.errors import BadInput, Exit
-from opmatrix.reports.files import PAGE
 from opmatrix.reports.summary import print_summary
 from opmatrix.reports.terminal import print_matrix
 
@@ -56,7 +56,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for name, keywords in RUN_FLAGS.items():
         parser.add_argument(f"--{name}", **keywords)
     parser.add_argument(
-        "--bundles", action="store_true", help="pack a bug report for each new signature"
+        "--bundles",
+        action="store_true",
+        help="pack a bug report for each new signature, with none of your weights, inputs or names",
     )
     add_matrix_options(parser)
 

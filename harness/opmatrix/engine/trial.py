@@ -36,8 +36,9 @@ from opmatrix.graphs.weights import inline_weights, weight_bytes
 from opmatrix.records.case import Cell, Sample
 from opmatrix.records.column import Column
 from opmatrix.records.costs import Costs
-from opmatrix.records.errors import BadInput, Unavailable
+from opmatrix.records.errors import BadInput, NoCalibration, Unavailable
 from opmatrix.records.observation import Limits, Observation, Reading
+from opmatrix.writing.destination import Destination
 
 _LOG_CHARACTERS = 64_000
 _SLOWEST_NODES = 5
@@ -97,6 +98,8 @@ class Bench:
             sample = sample.judged_in("int8")
             facts |= _calibration_facts(sample)
         keeps = bool(self._options.artifacts) and not cell.case.is_candidate
+        if keeps and facts.get("calibration") == "generated" and cell.case.is_model_file:
+            raise NoCalibration(f"{cell.case.path}: --artifacts would keep a build")
         prepared = prepared_form(toolchain, sample)
         limits = Limits(cell.case.time_limit or self._limits.timeout, self._limits.memory)
         order = Order(sample, references.output_names, column, limits, prepared, task, keeps)
@@ -105,7 +108,8 @@ class Bench:
         builds_anew = keeps or task == "inspect" or (column.device and not order.only_builds)
         answer = lane.observe(toolchain, order, None if builds_anew else artifact_key)
         if keeps and answer.artifact and self._options.artifacts:
-            _keep(answer.artifact, Path(self._options.artifacts), cell.id)
+            folder = Destination(Path(self._options.artifacts), self._options.force)
+            _keep(answer.artifact, folder, cell.id)
         elif keeps and answer.seen.depth and toolchain.name not in self._gave_no_artifact:
             self._gave_no_artifact.add(toolchain.name)
             self._progress(f"Notice: the driver of {toolchain.name} writes no artifact to keep")
@@ -122,7 +126,8 @@ class Bench:
         with self._judging:
             verdict = self._verdict(toolchain, order, answer, reading, references)
         if self._options.outputs and seen.outputs is not None and not cell.case.is_candidate:
-            save_outputs(order, answer, Path(self._options.outputs, cell.id))
+            folder = Destination(Path(self._options.outputs), self._options.force)
+            save_outputs(order, answer, folder, cell.id)
         if is_cut_short:
             what = f"only {answer.sets_run} inputs" if answer.sets_run else "no values"
             remark = f"{what} were compared: the simulator needs more time; raise --timeout"
@@ -271,12 +276,9 @@ def _calibration_facts(sample: Sample) -> dict[str, Any]:
     }
 
 
-def _keep(artifact: Path, folder: Path, cell_id: str) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(artifact, folder / f"{cell_id}{artifact.suffix}")
-    except OSError as error:
-        raise BadInput(f"can't write the artifact to {folder}: {error.strerror}") from None
+def _keep(artifact: Path, folder: Destination, cell_id: str) -> None:
+    with folder.writing() as batch:
+        shutil.copyfile(artifact, batch.path(f"{cell_id}{artifact.suffix}"))
 
 
 def _describe(model: onnx.ModelProto, sample: Sample) -> dict[str, Any]:

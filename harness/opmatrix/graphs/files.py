@@ -23,6 +23,7 @@ from opmatrix.graphs.input_files import (
 )
 from opmatrix.graphs.inputs import make_inputs
 from opmatrix.graphs.lfs import refuse_lfs_pointer
+from opmatrix.graphs.made_up import is_made_up, mark_made_up
 from opmatrix.graphs.nodes import all_nodes, fed_inputs, subgraphs
 from opmatrix.graphs.shapes import fix_shapes
 from opmatrix.graphs.weights import LARGE_MODEL_BYTES, as_files, for_checker
@@ -58,8 +59,6 @@ def load_sample(
     if inputs is None and path.with_suffix(".npz").is_file():
         inputs = path.with_suffix(".npz")
     try:
-        if task.is_asked_for and not inputs:
-            raise BadInput("made-up inputs have no task; give your own with --inputs")
         _check_bounds(model.graph)
         _check_names(model.graph)
         for value in fed_inputs(model.graph):
@@ -92,17 +91,23 @@ def load_sample(
         outputs = tuple(value.name for value in model.graph.output)
         # Real data says more than noise does, and the user has given no other.
         sets = sets or (calibration_sets and calibration_sets.some([0]))
+        are_inputs_given, is_calibration_given = (
+            bool(sets) and not any(map(is_made_up, _paths([each])))
+            for each in (sources[0] or sources[1], sources[1] or sources[0])
+        )
+        if task.is_asked_for and not (inputs and are_inputs_given):
+            raise BadInput("made-up inputs have no task; give your own with --inputs")
         sample = Sample(
             content if content and notices is None else model.SerializeToString(),
             {} if sets else make_inputs(model),
             weights=weights,
             resized=notices is not None,
-            inputs_from="given" if sets else "generated",
+            inputs_from="given" if are_inputs_given else "generated",
             tolerances={n: t for n, t in (tolerances or {}).items() if n in own or not n},
-            calibration=calibrating or calibration_sets or sets or None,
+            calibration=(calibrating or calibration_sets or sets) if is_calibration_given else None,
             holds_out=calibrating is not None,
             images=images,
-            task=replace(task, outputs=outputs, files=files) if sets else None,
+            task=replace(task, outputs=outputs, files=files) if are_inputs_given else None,
         )
     except BadInput as error:
         raise BadInput(f"{path}: {error}") from None
@@ -206,3 +211,5 @@ def save_sample(sample: Sample, path: Path) -> None:
     """Write the model, and its inputs beside it as .npz."""
     save_model(sample, path)
     save_arrays(sample.inputs, path.with_suffix(".npz"))
+    if sample.inputs_from == "generated":
+        mark_made_up(path.with_suffix(".npz"))

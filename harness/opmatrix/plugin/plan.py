@@ -83,7 +83,7 @@ def make_plan(request: Request, may_be_empty: bool = False) -> Plan:
 
 def _file_notices(cases: Iterable[Case], flags: ModelSettings, is_whole: bool) -> list[str]:
     """Loading a user's files here refuses a bad one before any time is spent."""
-    files = [case for case in cases if case.path and case.path.suffix != ".py"]
+    files = [case for case in cases if case.is_model_file]
     if flags.needs_a_file and not files and is_whole:
         raise BadInput("--shape, --inputs and the flags for data go with .onnx files; name one")
     notices, unused = [], {*flags.shapes, *flags.tolerances} - {""}
@@ -137,7 +137,8 @@ def _matrix(
 
 
 def with_environments(plan: Plan, progress: Progress) -> Plan:
-    """Install what the cells need. A failure makes that version's cells unavailable."""
+    """Install what the cells need. A failure makes that version's cells unavailable, and leaves
+    the run with no verdict."""
     failures: dict[tuple[str, str], str] = {}
     columns = {cell.column: cell.column for cell in plan.cells}
     for column in [each for each in columns if not each.obstacle]:
@@ -151,4 +152,10 @@ def with_environments(plan: Plan, progress: Progress) -> Plan:
                 progress(str(error))
                 failures[key] = str(error)
         columns[column] = msgspec.structs.replace(column, obstacle=failures[key])
-    return replace(plan, cells=[Cell(cell.case, columns[cell.column]) for cell in plan.cells])
+    failed = ("@".join(key) for key, failure in failures.items() if failure)
+    required = tuple(dict.fromkeys([*plan.info.required, *failed]))
+    return replace(
+        plan,
+        cells=[Cell(cell.case, columns[cell.column]) for cell in plan.cells],
+        info=msgspec.structs.replace(plan.info, required=required),
+    )

@@ -14,11 +14,12 @@ from opmatrix.records.column import Column
 from opmatrix.records.errors import BadInput
 from opmatrix.records.result import Result
 from opmatrix.searches.bundle.contents import INDEX, Contents
-from opmatrix.searches.bundle.evidence import gather
+from opmatrix.searches.bundle.evidence import Privacy, gather
 from opmatrix.searches.bundle.faults import fault_of
 from opmatrix.searches.bundle.privacy import Scrubber
 from opmatrix.searches.bundle.replay import replay
 from opmatrix.searches.bundle.wording import notices
+from opmatrix.writing.destination import Destination
 
 
 @dataclass(frozen=True)
@@ -42,21 +43,17 @@ def write_bundle(
     out: Path,
     *,
     reduce: bool = True,
-    anonymize: bool = False,
+    privacy: Privacy = "private",
     other_versions: bool = True,
     progress: Progress = lambda text: None,
 ) -> BundleOutcome:
     """Raises NoEvidence if the result is simulated, is no fault or doesn't repeat, and
     Unavailable or HarnessError if there is no verdict. `out` is then left as it was."""
-    _check_destination(out)
-    toolchain = evaluator.toolchains[column.toolchain]
-    manifest, source = toolchain.manifest, toolchain.versions[column.version]
-    scrub = Scrubber(
-        [cache_folder(), toolchain.folder, *([case.path.parent] if case.path else [])],
-        {**os.environ, **manifest.environment, **source.environment},
-        public=f"{column.on_device(None).id} {manifest.title} {manifest.package} {source.image} "
-        f"{case.name}",
-    )
+    destination = bundle_folder(out, evaluator)
+    if out.is_dir():
+        raise BadInput(f"can't write {out}: it is a folder")
+    destination.check(out.name)
+    scrub = scrubber_for(evaluator, case, column)
     report = gather(
         evaluator,
         case,
@@ -64,26 +61,20 @@ def write_bundle(
         scrub,
         progress,
         shrink=reduce,
-        anonymize=anonymize,
+        privacy=privacy,
         other_versions=other_versions,
     )
     fault = fault_of(report, evaluator.options, scrub)
-    try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        # Beside `out`, so that the last step is a rename.
-        with tempfile.TemporaryDirectory(prefix=".opmatrix-", dir=out.parent) as scratch:
-            folder, archive = Path(scratch, "files"), Path(scratch, "bundle.zip")
-            contents = Contents(folder, report, fault, scrub, evaluator.options)
-            contents.write_script()
-            _add_new_files(folder, archive)
-            progress("running repro.py from the unpacked zip")
-            replayed = replay(archive, evaluator, column, report.result.extra, fault)
-            replayed = replace(replayed, how=scrub(replayed.how))
-            contents.write_account(replayed)
-            _add_new_files(folder, archive)
-            archive.replace(out)
-    except OSError as error:
-        raise BadInput(f"can't write {out}: {error}") from None
+    with destination.writing() as batch, tempfile.TemporaryDirectory(prefix="opmatrix-") as scratch:
+        folder, archive = Path(scratch), batch.path(out.name)
+        contents = Contents(folder, report, fault, scrub, evaluator.options)
+        contents.write_script()
+        _add_new_files(folder, archive)
+        progress("running repro.py from the unpacked zip")
+        replayed = replay(archive.absolute(), evaluator, column, report.result.extra, fault)
+        replayed = replace(replayed, how=scrub(replayed.how))
+        contents.write_account(replayed)
+        _add_new_files(folder, archive)
     return BundleOutcome(
         report.result,
         tuple(filter(None, report.versions.values())),
@@ -95,19 +86,28 @@ def write_bundle(
     )
 
 
-def _check_destination(out: Path) -> None:
-    """Only an earlier bundle is ever replaced."""
+def bundle_folder(out: Path, evaluator: Evaluator) -> Destination:
+    return Destination(out.parent, evaluator.options.force, _predates_ledgers)
+
+
+def scrubber_for(evaluator: Evaluator, case: Case, column: Column) -> Scrubber:
+    toolchain = evaluator.toolchains[column.toolchain]
+    manifest, source = toolchain.manifest, toolchain.versions[column.version]
+    return Scrubber(
+        [cache_folder(), toolchain.folder, *([case.path.parent] if case.path else [])],
+        {**os.environ, **manifest.environment, **source.environment},
+        public=f"{column.on_device(None).id} {manifest.title} {manifest.package} {source.image} "
+        f"{case.name}",
+    )
+
+
+def _predates_ledgers(path: Path) -> bool:
+    """Whether it is a bundle of a release that kept no record of what it wrote."""
     try:
-        with zipfile.ZipFile(out) as existing:
-            if {INDEX, "repro.py"} <= set(existing.namelist()):
-                return
-    except FileNotFoundError:
-        return
-    except zipfile.BadZipFile:
-        pass
-    except OSError as error:
-        raise BadInput(f"can't write {out}: {error.strerror}") from None
-    raise BadInput(f"{out} is there already, and is no bundle; choose another name")
+        with zipfile.ZipFile(path) as bundle:
+            return "repro.py" in bundle.namelist() and b'"holds_model"' not in bundle.read(INDEX)
+    except (zipfile.BadZipFile, KeyError):
+        return False
 
 
 def _add_new_files(folder: Path, archive: Path) -> None:
