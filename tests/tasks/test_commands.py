@@ -55,7 +55,7 @@ def test_check_says_the_drop_and_shows_what_changed(opmatrix, photos, tmp_path):
     assert len(pictures) == 6
     first = Image.open(io.BytesIO(base64.b64decode(pictures[0])))
     assert first.getpixel((9, 9)) == pytest.approx((21, 36, 21), abs=3)
-    (cell,) = (tmp_path / "saved").iterdir()
+    (cell,) = (tmp_path / "saved").glob("m-*")
     assert len(list(cell.rglob("*.npz"))) == 40
     assert np.load(cell / "1 green/1.png.npz")["y"].tolist() == [[0, 0.5, 0]]
 

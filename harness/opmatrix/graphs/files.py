@@ -83,7 +83,7 @@ def load_sample(
         )
         notices = fix_shapes(model, shapes, {name: array.shape for name, array in given.items()})
         sets, calibration_sets = (
-            each and input_sets(each, model, images, frozen or ()) for each in sources
+            input_sets(each, model, images, frozen or ()) if each else None for each in sources
         )
         is_one_folder = sets and set((calibration_sets or sets).contents) == set(sets.contents)
         calibrating = calibrating_part(sets) if sets and is_one_folder else None
