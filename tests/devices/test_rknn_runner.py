@@ -1,50 +1,88 @@
-"""The runner for Rockchip's boards, on the real toolkit's file and a stand-in for the runtime."""
+"""The runner for Rockchip's boards: the real toolkit's file, in the real lite2 under qemu."""
 
-import json
 import os
-import sys
-from pathlib import Path
+import platform
 
 import pytest
 
+from opmatrix.catalog.devices import Device
 from opmatrix.graphs.builder import Graph, finish
-from opmatrix.graphs.files import save_sample
+from opmatrix.records.case import Case, Cell
+from support.needs import require
+from support.rockchip_board import build_runtime, make_board
 
-LITE2 = Path(__file__).parents[1] / "fakes/vendors/lite2"
-ON_THE_BOARD = {
-    "PYTHONPATH": f"{LITE2}:{os.environ.get('PYTHONPATH', '')}",
-    "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
-}
+pytestmark = pytest.mark.xdist_group("rockchip")
+SUBMIT = "failed to submit!, op id: 1, op name: Relu:Relu_0"
+OLD_DRIVER = "Mismatch driver version, librknnrt.so requires driver version >= 0.9.8"
+
+
+@pytest.fixture(params=["2.5.0", pytest.param("2.3.2", marks=pytest.mark.slow)])
+def board(request, tmp_path):
+    return make_board(tmp_path / "board", lite2=request.param)
 
 
 @pytest.fixture
-def on_board(opmatrix, tmp_path):
-    def check(*flags, **variables):
+def on_board(evaluator_for, board):
+    def evaluate(shape=(1, 3, 4, 5), **variables):
         g = Graph(13)
         g.input(1, 2)  # The toolkit drops it.
-        save_sample(finish(g, g.Relu(g.input(1, 3, 4, 5))), tmp_path / "model.onnx")
-        flags = ("-t", "rknn@2.5.0", "--device", "local", "--no-locate", "--json", *flags)
-        done = opmatrix("check", "model.onnx", *flags, env=ON_THE_BOARD | variables)
-        return json.loads(done.stdout)["results"][-1]
+        case = Case.of("relu", finish(g, g.Relu(g.input(*shape))))
+        device = Device("local", {"PATH": f"{board / 'bin'}:{os.environ['PATH']}"} | variables)
+        evaluator = evaluator_for(
+            toolchains=("rknn@2.5.0",), devices=("rock",), named_devices={"rock": device}
+        )
+        return evaluator.evaluate(Cell(case, *evaluator.columns()))
 
-    return check
+    return evaluate
 
 
 def test_it_is_fed_as_nhwc_and_says_that_it_is_untried(on_board):
-    result = on_board()
-    assert (result["status"], result["ran_on"]["driver"]) == ("pass", "0.9.8")
-    assert result["ran_on"]["runtime"].endswith("older than the toolkit")
-    assert "untried on a board" in result["message"]
+    result = on_board(RUNTIME="2.3.0")
+    assert (result.status, result.ran_on["driver"]) == ("pass", "0.9.8")
+    assert result.ran_on["runtime"].endswith("older than the toolkit")
+    assert "untried on a board" in result.message
 
 
 @pytest.mark.parametrize(
-    ("failure", "status", "words"),
+    ("failure", "words"),
     [
-        ("Invalid RKNN model version 6", "unavailable", "librknnrt.so is older than the toolkit"),
-        ("unsupport cpu Transpose op", "error", "init_runtime failed: unsupport cpu Transpose op"),
+        ({"FAILING": "rknn_init", "LOGGED": "bad op"}, "init_runtime failed: bad op"),
+        ({"FAILING": "rknn_inputs_set", "STATUS": "-8"}, "Set inputs failed"),
+        ({"FAILING": "rknn_run", "STATUS": "-2"}, "rknn_run returned -2"),
+        ({"FAILING": "rknn_run", "LOGGED": SUBMIT, "STATUS": "0"}, SUBMIT),
+        ({"FAILING": "rknn_run", "LOGGED": SUBMIT, "FROM_CALL": "3"}, SUBMIT),
     ],
 )
-def test_only_a_failure_that_is_not_the_boards_is_a_fault(on_board, failure, status, words):
-    result = on_board(LITE_FAILURE=failure)
-    assert result["status"] == status
-    assert words in result["message"]
+def test_the_runtimes_failure_is_an_error_of_the_run(on_board, failure, words):
+    result = on_board(**failure)
+    assert (result.status, result.stage, words in result.message) == ("error", "run", True)
+    assert result.costs.milliseconds is None
+
+
+@pytest.mark.parametrize(
+    ("failure", "words"),
+    [
+        ({"LOGGED": "Invalid RKNN model version 6"}, "librknnrt.so is older than the toolkit"),
+        ({"LOGGED": OLD_DRIVER}, "driver is too old"),
+        ({"STATUS": "-10"}, "driver is too old"),
+        pytest.param({"STATUS": "-11"}, "driver is too old", marks=pytest.mark.slow),
+        pytest.param({"STATUS": "-12"}, "driver is too old", marks=pytest.mark.slow),
+        ({"FAILING": "rknn_run", "STATUS": "-3"}, "the NPU can't be opened"),
+        ({"FAILING": "rknn_run", "RUNTIME": "1.6.0"}, "older than the toolkit, and inference"),
+    ],
+)
+def test_the_boards_trouble_is_no_fault(on_board, failure, words):
+    result = on_board(**{"FAILING": "rknn_init"} | failure)
+    assert (result.status, words in result.message) == ("unavailable", True), result.message
+
+
+def test_a_library_for_another_processor_is_no_fault(on_board, board):
+    require(platform.machine() != "aarch64", "this machine's compiler must be for another")
+    build_runtime(board, compiler="cc")
+    result = on_board()
+    assert (result.status, "can't load the runtime" in result.message) == ("unavailable", True)
+
+
+def test_an_input_that_lite2_itself_refuses_is_no_fault(on_board):
+    result = on_board(shape=(3, 4, 5))
+    assert (result.status, "need 4dims input" in result.message) == ("unavailable", True), result

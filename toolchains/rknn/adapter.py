@@ -47,11 +47,10 @@ def read(seen: Observation, model: onnx.ModelProto) -> Reading:
     logged = [line.strip() for line in _NATIVE_ERROR.findall(seen.log) if not _HARMLESS.match(line)]
     if logged and any(map(_is_fallback, _rows(seen.log))):
         logged = [line for line in logged if not _FALLS_BACK.search(line)]
-    refusal, stage, place = "", seen.stage, ""
+    refusal, place = "", ""
     if logged:
         # The native compiler's first complaint is the cause; what Python raises next is its echo.
         refusal = _GARBLED.sub(r"\1", logged[0])
-        stage = "compile" if seen.stage == "run" else seen.stage
     elif seen.ending == "raised":
         refusal, place = _RUNTIME_PREFIX.sub("onnxruntime: ", _last_line(seen)), _raised_in(seen)
     elif seen.ending == "refused":
@@ -68,7 +67,7 @@ def read(seen: Observation, model: onnx.ModelProto) -> Reading:
     return Reading(
         refusal=f"{refusal} (in {place})" if place else refusal,
         unsupported=unsupported,
-        stage=stage,
+        stage="compile" if logged and seen.stage == "run" else None,
         compiler_pass=_open_pass(seen.log),
         **_placement(seen.log, model),
     )

@@ -9,7 +9,7 @@ import re
 import sys
 import time
 from pathlib import Path
-from typing import Any, Dict, List, NoReturn
+from typing import Any, Dict, List, NoReturn, Optional
 
 REFUSED, LACKING = 10, 11
 MOST_TIMED, MOST_TIMED_SECONDS = 9, 0.5
@@ -18,15 +18,28 @@ BOARD_TROUBLES = {
     r"Invalid RKNN model version|incompatible model version": (
         "librknnrt.so is older than the toolkit that built the model; put the toolkit's own on it"
     ),
+    r"Mismatch driver version|DEVICE_UNMATCH|INCOMPATILE_": (
+        "its NPU driver is too old for librknnrt.so or the model; update its kernel"
+    ),
     r"This rknn model is for|TARGET_PLATFORM_UNMATCH": "it has another chip; see --target",
     r"failed to open rknpu?\b|failed to open rknn device|DEVICE_UNAVAILABLE": (
         "the NPU can't be opened; its driver must be loaded, and this user in the group `render`"
     ),
-    r"Can not find dynamic library|Please download the librknnrt": "it has no librknnrt.so",
+    r"Can not find dynamic library|Please download the librknnrt": (
+        "it has no /usr/lib/librknnrt.so"
+    ),
+    r"undefined symbol: rknn_": "librknnrt.so is older than rknn-toolkit-lite2",
+    r"is missing in the container|are missing in the container": (
+        "its container lacks the NPU's device, the device tree or librknnrt.so"
+    ),
     r"Unsupported run platform|device-tree": "it is no Rockchip board",
 }
-# The types that `inference` takes. Any other goes as the type that the toolkit made of it.
-FED_AS = {"float64": "float32", "bool": "int8"}
+# `inference` takes no doubles, of which the toolkit has made floats.
+FED_AS = {"float64": "float32"}
+LOGGED_ERROR = re.compile(r"^E RKNN: (?:\[[\d:.]+\] )?(.+)", re.MULTILINE)
+# Of rknn_api.h, those that are the board's trouble.
+STATUS_NAMES = {-3: "DEVICE_UNAVAILABLE", -4: "MALLOC_FAIL", -10: "DEVICE_UNMATCH"}
+IS_OLDER = "is older than the toolkit"
 
 
 def finish(status: int, message: str) -> NoReturn:
@@ -80,21 +93,32 @@ def so_far() -> str:
     )
 
 
-def refuse(call: str) -> NoReturn:
-    log = so_far()
+def last_exception(log: str) -> str:
+    return "".join(re.findall(r"^\w*(?:Exception|Error): (.+)", log, re.MULTILINE)[-1:])
+
+
+def finish_if_boards_trouble(log: str) -> None:
     for pattern, trouble in BOARD_TROUBLES.items():
         if re.search(pattern, log):
             finish(LACKING, trouble)
     if re.search(r"MALLOC_FAIL|failed to (allocate|malloc)", log):
         finish(1, "the board is out of memory")
-    if "Catch exception when setting inputs" in log:
-        finish(LACKING, "rknn-toolkit-lite2 can't be fed an input of this type or shape")
-    causes = re.findall(r"^E RKNN: (?:\[[\d:.]+\] )?(.+)", log, re.MULTILINE)
-    causes += re.findall(r"^\w*(?:Exception|Error): (.+)", log, re.MULTILINE)
-    finish(REFUSED, f"{call} failed: {causes[0]}" if causes else f"{call} failed")
 
 
-def write_versions(lite: Any) -> None:
+def refuse(call: str, log: str, runtime: str = "") -> NoReturn:
+    """`log` is what the call has written."""
+    finish_if_boards_trouble(log)
+    cause = next(iter(LOGGED_ERROR.findall(log)), last_exception(log))
+    failure = f"{call} failed: {cause}" if cause else f"{call} failed"
+    # These are the runtime's answers. With any other, lite2 never asked it.
+    if "when setting inputs" in log and not re.search(r"Set input(s| shape) failed", log):
+        finish(LACKING, f"rknn-toolkit-lite2 can't be fed this input: {cause}")
+    if IS_OLDER in runtime:
+        finish(LACKING, f"librknnrt.so {IS_OLDER}, and {failure}")
+    finish(REFUSED, failure)
+
+
+def versions_of(lite: Any) -> Dict[str, str]:
     said = lite.get_sdk_version() or ""
     facts = dict(zip(("runtime", "driver"), re.findall(r"(?:API|DRV): *(.+)", said)))
     built_by = re.search(r"toolkit version: (\d+)\.(\d+)\.(\d+)", so_far())
@@ -104,24 +128,53 @@ def write_versions(lite: Any) -> None:
         and runtime
         and list(map(int, runtime.groups())) < list(map(int, built_by.groups()))
     ):
-        facts["runtime"] += ", which is older than the toolkit"
-    Path("facts.txt").write_text("".join(f"{key}: {value}\n" for key, value in facts.items()))
+        facts["runtime"] += f", which {IS_OLDER}"
+    return facts
 
 
-def run() -> None:
+def raise_on_failed_runs(runtime: Any) -> None:
+    """lite2 drops the status of `rknn_run`, and would return whatever is in the buffers."""
+    unchecked = runtime.run
+
+    def checked(*arguments: Any) -> None:
+        status = unchecked(*arguments)
+        if status:
+            raise RuntimeError(f"rknn_run returned {STATUS_NAMES.get(status, status)}")
+
+    runtime.run = checked
+
+
+def started(artifact: str) -> Any:
     from rknnlite.api import RKNNLite
 
-    inputs = read_inputs(json.loads(Path("job.json").read_text())["options"])
     lite = RKNNLite()
-    if lite.load_rknn("artifact.rknn") != 0:  # It only reads the file.
+    if lite.load_rknn(artifact) != 0:  # It only reads the file.
         finish(1, "load_rknn can't read the artifact")
     Path("running").touch()
     if lite.init_runtime() != 0:
-        refuse("init_runtime")
-    write_versions(lite)
-    outputs = lite.inference(inputs=inputs)
-    if outputs is None:
-        refuse("inference")
+        log = so_far()
+        if lite.rknn_runtime is None:  # It failed before the runtime was given the model.
+            finish_if_boards_trouble(log)
+            finish(LACKING, f"rknn-toolkit-lite2 can't load the runtime: {last_exception(log)}")
+        refuse("init_runtime", log)
+    raise_on_failed_runs(lite.rknn_runtime)
+    return lite
+
+
+def run() -> None:
+    inputs = read_inputs(json.loads(Path("job.json").read_text())["options"])
+    lite = started("artifact.rknn")
+    facts = versions_of(lite)
+    Path("facts.txt").write_text("".join(f"{key}: {value}\n" for key, value in facts.items()))
+    before = len(so_far())
+
+    def checked(outputs: Optional[List[Any]]) -> List[Any]:
+        log = so_far()[before:]
+        if outputs is None or LOGGED_ERROR.search(log):
+            refuse("inference", log, facts.get("runtime", ""))
+        return outputs
+
+    outputs = checked(lite.inference(inputs=inputs))
     for number, array in enumerate(outputs):
         Path(f"output-{number}.txt").write_text(
             " ".join([array.dtype.name, *map(str, array.shape)])
@@ -133,9 +186,9 @@ def run() -> None:
         MOST_TIMED if sum(times) < MOST_TIMED_SECONDS else 3
     ):
         start = time.perf_counter()
-        if lite.inference(inputs=inputs) is None:
-            refuse("inference")
+        again = lite.inference(inputs=inputs)
         times.append(time.perf_counter() - start)
+        checked(again)
     Path("milliseconds.txt").write_text("".join(f"{1000 * each}\n" for each in times))
     lite.release()
 
