@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import subprocess
 
 import pytest
 
@@ -56,6 +57,9 @@ def test_after_a_killed_install_two_runs_share_the_home(empty_home, tmp_path):
     assert "".join(outputs).count("Installing unruly 1.0") == 1
     (built,) = environments(empty_home)
     assert not built.startswith("partial")
+    # It was built under another name, which its scripts must not hold.
+    (script,) = empty_home["OPMATRIX_HOME"].glob("environments/*/*/*/bin/numpy-config")
+    assert subprocess.run([script, "--version"], capture_output=True).returncode == 0
 
 
 @pytest.mark.parametrize(

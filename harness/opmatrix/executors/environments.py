@@ -45,7 +45,8 @@ def ensure_environment(toolchain: Toolchain, version: str, progress: Progress) -
         if toolchain.versions[version].conda_lock:
             own = ensure_conda_base(toolchain, version) / "bin/python"
             base = ["--python", str(own), "--system-site-packages"]
-        run_uv(software, "venv", "--no-project", *base, str(folder))
+        # The folder is renamed once it is whole, so its scripts must not name it.
+        run_uv(software, "venv", "--no-project", "--relocatable", *base, str(folder))
         install(toolchain, version, "--compile-bytecode", "--python", str(folder / "bin/python"))
 
     build_once(python.parent.parent, python, software, fill)
