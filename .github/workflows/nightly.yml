@@ -38,6 +38,7 @@ jobs:
         uses: actions/checkout@v6
         with:
           persist-credentials: false
+          lfs: true # Models that are kept in Git LFS would otherwise arrive as pointers.
       - &python
         uses: actions/setup-python@v6
         with:

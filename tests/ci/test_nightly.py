@@ -120,3 +120,9 @@ def test_a_job_keeps_the_newest_image_that_it_used_and_loads_it_next_time(nightl
         "save -o kept/images.tar opmatrix/onnxruntime:1.32.0-new",
         "load -i kept/images.tar",
     ]
+
+
+def test_the_checkout_that_every_job_shares_brings_models_from_git_lfs():
+    workflow = (ROOT / ".github/workflows/nightly.yml").read_text()
+    shared = workflow.partition("- &checkout")[2].partition("- &python")[0]
+    assert "  lfs: true" in shared

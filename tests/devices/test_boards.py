@@ -6,11 +6,14 @@ import subprocess
 import sys
 import threading
 import zipfile
+from contextlib import closing
 from pathlib import Path
 
 import onnx
 import pytest
 
+from opmatrix.catalog.devices import Device
+from opmatrix.devices.access import DeviceAccess
 from opmatrix.graphs.builder import Graph, finish
 from opmatrix.graphs.files import save_sample
 from support.unruly import results_in, wait_for
@@ -236,3 +239,15 @@ def test_adb_with_an_old_daemon(opmatrix, tmp_path):
         "Sin": "crash",
     }
     assert not left_on_board(tmp_path)
+
+
+def test_adb_connects_to_a_board_on_the_network_and_again_once_it_is_forgotten(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setenv("PATH", f"{FAKES / 'adb'}:{os.environ['PATH']}")
+    monkeypatch.setenv("ADB_CONNECTED", str(connected := tmp_path / "connected"))
+    device = Device("adb://board.test:5555", folder=str(tmp_path), wait=2)
+    with closing(DeviceAccess("lab", device, print)) as access:
+        first = access.use(lambda connection: connection)
+        connected.unlink()
+        assert access.use(lambda each: each.start_cell({"a": b"1"}) or each) is not first

@@ -1,4 +1,4 @@
-"""A Rockchip board under qemu: a real Python and lite2 for aarch64, and a stand-in for the runtime."""
+"""A Rockchip board under qemu: the real Python and lite2, and a stand-in for the runtime."""
 
 import shlex
 import shutil

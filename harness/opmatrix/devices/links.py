@@ -1,5 +1,6 @@
 """The ways to a device: a shell that stays open, here or behind `ssh`, and the system's `adb`."""
 
+import re
 import secrets
 import shlex
 import shutil
@@ -24,6 +25,7 @@ _SSH_OPTIONS = (
     "ServerAliveCountMax=4",
 )
 _SECONDS = 60
+_CONNECT_SECONDS = 15
 _SLOWEST_BYTES_A_SECOND = 200_000
 _CHUNK = 1 << 20
 # Where a link keeps a shell, a script can watch this for the link's end.
@@ -175,11 +177,17 @@ class _AdbLink:
     keeps_a_shell = False
 
     def __init__(self, adb: str, serial: str) -> None:
-        self._command = [adb, "-s", serial]
+        self._adb, self._serial = adb, serial
+        self._is_over_network = bool(re.fullmatch(r".+:\d+", serial))
         self._mark = secrets.token_hex(8)
         self._process: subprocess.Popen[bytes] | None = None
+        self._has_connected = False
 
     def run(self, script: str, seconds: float = _SECONDS) -> tuple[int, str]:
+        if self._is_over_network and not self._has_connected:
+            # adb's server must be told of such a device, and forgets a lost one after a minute.
+            self._call(["connect", self._serial], _CONNECT_SECONDS)
+            self._has_connected = True
         _, output = self._call(["shell", _framed(f"( {script}\n)", self._mark)], seconds)
         text, mark, status = (
             output.decode(errors="replace").replace("\r\n", "\n").rpartition(self._mark)
@@ -211,7 +219,10 @@ class _AdbLink:
         # Not a pipe: the server that the first call starts would hold it open.
         with tempfile.TemporaryFile() as output:
             self._process = process = subprocess.Popen(
-                [*self._command, *arguments], stdin=subprocess.DEVNULL, stdout=output, stderr=output
+                [self._adb, "-s", self._serial, *arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
             )
             try:
                 with suppress(subprocess.TimeoutExpired):
