@@ -1,5 +1,7 @@
 """What the property tests of the rewrites share."""
 
+import functools
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -34,12 +36,25 @@ def flag(data):
     return data.draw(st.booleans())
 
 
-def run(model, inputs):
+@functools.lru_cache(maxsize=3)
+def _session(model):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
-    return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, inputs)
+    return onnxruntime.InferenceSession(model, options)
+
+
+def run(model, inputs):
+    return _session(model.SerializeToString()).run(None, inputs)
+
+
+def reference(sample):
+    """As the searches' own, but in this process."""
+    try:
+        return tuple(_session(sample.model).run(None, dict(sample.inputs)))
+    except Exception:
+        return None
 
 
 def offered(rewrite, model, index=-1):

@@ -154,8 +154,8 @@ def test_a_reduction_as_layers(data, opset, kind):
 )
 def test_a_rare_reduction_by_a_common_one(data, opset, kind):
     g = Graph(opset)
-    (model,) = rewritten(reduce_formula, g, any_reduction(data, g, kind))
-    assert f"Reduce{kind}" not in operators(model)
+    models = rewritten(reduce_formula, g, any_reduction(data, g, kind))
+    assert {f"Reduce{kind}" in operators(model) for model in models} == {False}
 
 
 @seeded

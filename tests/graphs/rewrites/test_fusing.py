@@ -1,6 +1,7 @@
 """A function that is spelled out, and the operator for it, give the same outputs."""
 
 import math
+import re
 
 import onnx
 import pytest
@@ -119,7 +120,8 @@ NORMS = [
 @pytest.mark.parametrize("norm", NORMS)
 def test_a_norm_is_spelled_out(norm):
     g = Graph(21)
-    assert len(rewritten(spelled_norm, g, norm(g, g.input(2, 4, 3, 5)))) == 1
+    models = rewritten(spelled_norm, g, norm(g, g.input(2, 4, 3, 5)))
+    assert {any(re.search("Norm|LRN", name) for name in operators(m)) for m in models} == {False}
 
 
 @seeded

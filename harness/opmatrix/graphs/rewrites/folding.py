@@ -37,7 +37,7 @@ def methods(operator: str, axis: int) -> list[Method]:
 def fold(g: Patch, x: Value, axis: int, operator: str, method: Method, factor: float = 1) -> Value:
     """The result keeps the axis. A sum is multiplied by `factor`."""
     if method == "halves":
-        return g.scaled(_by_halves(g, x, axis, operator), factor)
+        return _by_halves(g, x, axis, operator, factor)
     if method == "a Conv":
         return _by_convolution(g, x, axis, factor)
     while (size := x.shape[axis]) > 1:
@@ -57,15 +57,17 @@ def _along(axis: int, value: int, otherwise: int) -> list[int]:
     return [value if axis == each else otherwise for each in (2, 3)]
 
 
-def _by_halves(g: Patch, x: Value, axis: int, operator: str) -> Value:
+def _by_halves(g: Patch, x: Value, axis: int, operator: str, factor: float) -> Value:
     odd = []
     while (size := x.shape[axis]) > 1:
         # One element may be in both halves of a maximum, but not of a sum.
         half = (size + (operator in ("Max", "Min"))) // 2
         if 2 * half < size:
-            odd.append(g.sliced(x, axis, half, half + 1))
+            odd.append(g.scaled(g.sliced(x, axis, half, half + 1), factor))
         x = g[operator](g.sliced(x, axis, 0, half), g.sliced(x, axis, size - half, size))
-    return g.folded(operator, [x, *odd])
+        if factor < 1:  # The sum may overflow where the mean doesn't.
+            x, factor = g.scaled(x, 0.5), 2 * factor
+    return g.folded(operator, [g.scaled(x, factor), *odd])
 
 
 def _by_convolution(g: Patch, x: Value, axis: int, factor: float) -> Value:

@@ -23,6 +23,7 @@ from opmatrix.records.case import Sample
 from opmatrix.records.result import Result
 from opmatrix.searches.fix.budget import Budget
 from opmatrix.searches.fix.checks import EquivalenceCheck, is_better, left_behind, works
+from opmatrix.searches.fix.input_range import MARGIN, RangeCheck, RangeFinding
 from opmatrix.searches.fix.repairs import Attempt, ModelChange
 from opmatrix.searches.shared.trials import Trials
 
@@ -49,6 +50,12 @@ class Step:
 class Edit:
     variant: Variant
     change: ModelChange
+
+    def within_users_data(self) -> "Edit":
+        proviso = f"checked only for values within {MARGIN} times the size of those in your data"
+        return replace(
+            self, change=replace(self.change, rewrite=f"{self.change.rewrite} ({proviso})")
+        )
 
 
 @dataclass(frozen=True)
@@ -81,6 +88,7 @@ def likeness(part: Sample, blamed: Collection[str]) -> bytes:
 class _State:
     view: ModelView
     cure: Cure
+    range: RangeFinding | None = None
 
     def site(self, index: int) -> Site:
         return Site(self.view, self.view.model.graph.node[index])
@@ -114,8 +122,14 @@ class PlaceSearch:
     """`part` is cut from the model of `whole`. `blamed` holds the labels of its faulty nodes."""
 
     def __init__(
-        self, part: Sample, blamed: Collection[str], whole: ModelView, trials: Trials
+        self,
+        part: Sample,
+        blamed: Collection[str],
+        whole: ModelView,
+        trials: Trials,
+        ranges: RangeCheck,
     ) -> None:
+        self._ranges = ranges
         self._part, self._blamed, self._trials = part, set(blamed), trials
         model = onnx.load_model_from_string(part.model)
         self._start = _State(ModelView(model, part.weights, whole), Cure((), ()))
@@ -134,7 +148,9 @@ class PlaceSearch:
                 state = state.after(step, state.edits(step))
         except DoesNotApply:
             return None
-        return None if self._equivalence.difference(self._sample(state)).problem else state.cure
+        if self._equivalence.difference(self._sample(state)).problem:
+            return None
+        return self._if_range_is_kept(state)
 
     def search(
         self, first: Result, budget: Budget, suits_others: Callable[[Sample], bool]
@@ -145,6 +161,9 @@ class PlaceSearch:
         ranked: list[tuple[tuple[int, ...], int, _State, Result]] = [((), 0, self._start, first)]
         while ranked:
             *_, state, before = heapq.heappop(ranked)
+            # The check takes many runs, so only a state that is of some use gets it.
+            if state is not self._start and not self._if_range_is_kept(state):
+                continue
             candidates = self._next_states(state, self._suspects(state, before, first))
             while batch := list(islice(candidates, self._trials.width)):
                 change = batch[0][0].cure.edits[-1].change
@@ -154,17 +173,28 @@ class PlaceSearch:
                 )
                 for (new, sample), result in zip(batch, results, strict=True):
                     tries, seconds = tries + 1, seconds + result.seconds
-                    if is_better(result, best[1]) and suits_others(sample):
-                        best = new.cure, result
-                        if not self._suspects(new, result, first):
-                            return new.cure
-                    else:
+                    if not (is_better(result, best[1]) and suits_others(sample)):
                         self._note(new.cure.edits[-1], state, result)
+                    elif cure := self._if_range_is_kept(new):
+                        best = cure, result
+                        if not self._suspects(new, result, first):
+                            return cure
                     if len(new.cure.steps) < _MOST_STEPS and result.status.is_verdict:
                         heapq.heappush(ranked, (_rank(new, result, before), tries, new, result))
                 if tries >= _MOST_TRIES or seconds >= _MOST_SECONDS:
                     return best[0]
         return best[0]
+
+    def _if_range_is_kept(self, state: _State) -> Cure | None:
+        first, *later = state.cure.edits
+        if state.range is None:
+            state.range = self._ranges.of(self._sample(state))
+            if state.range.problem and len(state.cure.steps) == 1:
+                self._note(first, self._start, state.range.problem)
+        if state.range.problem:
+            return None
+        edits = (first.within_users_data() if state.range.needs_users_data else first, *later)
+        return replace(state.cure, edits=edits)
 
     def _suspects(self, state: _State, result: Result, first: Result) -> set[str]:
         """The nodes that may still be at fault. What was on the CPU around the place before is

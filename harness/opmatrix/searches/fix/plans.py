@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
 from opmatrix.catalog.vendor_options import with_options
@@ -13,11 +13,12 @@ from opmatrix.graphs.rewrites import listing
 from opmatrix.graphs.rewrites.contract import Site
 from opmatrix.graphs.rewrites.patch import DoesNotApply
 from opmatrix.graphs.rewrites.view import ModelView
-from opmatrix.records.case import Case, Sample
+from opmatrix.records.case import Array, Case, Sample, form_of
 from opmatrix.records.column import Column, toml_value
 from opmatrix.records.result import Result, Status
 from opmatrix.searches.fix.budget import Budget
 from opmatrix.searches.fix.checks import EquivalenceCheck, is_better, is_no_worse, works
+from opmatrix.searches.fix.input_range import RangeCheck, RangeFinding
 from opmatrix.searches.fix.places import Cure, Edit, PlaceSearch, Step, likeness, rewritten
 from opmatrix.searches.fix.repairs import Attempt, HostSeeds, ModelChange, Revision
 from opmatrix.searches.shared.trials import Trials, on_worst_input
@@ -25,6 +26,8 @@ from opmatrix.searches.shared.trials import Trials, on_worst_input
 # How many nodes around a place make its wide part. A spelled-out GELU has nine.
 _SURROUNDINGS = 16
 _MOST_WORKAROUNDS = 24
+# Each takes a run of the whole model, for every place whose rewrite needs a bound.
+_MOST_USERS_SETS = 32
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,7 @@ class Planner:
         self._evaluator, self._budget, self._experience = evaluator, budget, experience
         self._result = revision.results[position]
         self._case = on_worst_input(case.with_sample(revision.for_chip), self._result)
-        self._column = self._result.column
+        self._column, self._sample = self._result.column, revision.for_chip
         self._others = [each.column for n, each in enumerate(revision.results) if n != position]
         self._trials = self._trials_on(self._column)
         self.cutter = Cutter(self._case.load(), self._trials.reference)
@@ -121,6 +124,27 @@ class Planner:
 
     def _trials_on(self, column: Column) -> Trials:
         return Trials(self._evaluator, self._case, column)
+
+    def _range_check(self, part: Sample, is_for_the_model: bool = False) -> RangeCheck:
+        """What bounds one place says nothing of the others that a change to the model touches."""
+        precisions = [each.precision for each in (self._column, *self._others)]
+        if is_for_the_model and part is not self.cutter.sample:
+            return RangeCheck(part, self._trials.reference, precisions)
+        users_inputs = partial(self._users_inputs, part)
+        return RangeCheck(part, self._trials.reference, precisions, self._view, users_inputs)
+
+    def _users_inputs(self, part: Sample) -> Iterator[Mapping[str, Array]]:
+        """What the user's own sets of inputs bring to this part."""
+        if self._sample.inputs_from != "given":
+            return
+        yield part.inputs
+        sets = self._sample.all_input_sets
+        for number in range(0, len(sets), -(-len(sets) // _MOST_USERS_SETS)) if sets else ():
+            assert sets
+            cutter = Cutter(replace(self._sample, inputs=sets.load(number)), self._trials.reference)
+            found = {name: x for name in part.inputs if (x := cutter.value_of(name)) is not None}
+            if form_of(found) == form_of(part.inputs):
+                yield found
 
     def _labels(self, nodes: Sequence[int]) -> list[str]:
         return [
@@ -172,7 +196,7 @@ class Planner:
         known = self._experience.steps.get(key)
         if known == () or (*key, *labels) in self._experience.tried:
             return None
-        search = PlaceSearch(part, labels, self._view, self._trials)
+        search = PlaceSearch(part, labels, self._view, self._trials, self._range_check(part))
         if not (cure := search.repeat(known) if known else None):
             self._budget.go_on(f"trying {labels[-1]} on its own")
             first = self._trials.evaluate(part)
@@ -227,6 +251,7 @@ class Planner:
     def _for_the_model(self) -> Iterator[EditPlan]:
         for place, part, before in self._faulty_parts():
             equivalence = EquivalenceCheck(part, self._trials)
+            ranges = self._range_check(part, is_for_the_model=True)
             sites = [Site(self._view, self.cutter.model.graph.node[index]) for index in place]
             kind = {site.operator: site for site in sites}
             for variant in (
@@ -239,9 +264,10 @@ class Planner:
                 outcome: Result | str
                 try:
                     changed = rewritten(part, [edit])
-                    outcome = equivalence.difference(changed).problem or self._trials.evaluate(
-                        changed
-                    )
+                    problem = equivalence.difference(changed).problem
+                    finding = RangeFinding(problem) if problem else ranges.of(changed)
+                    edit = edit.within_users_data() if finding.needs_users_data else edit
+                    outcome = finding.problem or self._trials.evaluate(changed)
                 except DoesNotApply as error:
                     outcome = str(error)
                 yield from self._if_better(EditPlan((edit,)), outcome, before, place)

@@ -8,6 +8,7 @@ import numpy as np
 from opmatrix.graphs.builder import Value
 from opmatrix.graphs.rewrites.contract import Site, Variant
 from opmatrix.graphs.rewrites.patch import Patch
+from opmatrix.graphs.rewrites.unit_range import BY_THE_LARGEST, within_one
 from opmatrix.graphs.rewrites.windows import window_at
 
 
@@ -17,15 +18,24 @@ def variants(site: Site) -> Iterator[Variant]:
         return
     power = site.attributes.get("p", 2)
 
-    def build(g: Patch) -> Value:
-        x = g.operand(0) if power % 2 == 0 else g.Abs(g.operand(0))
-        x = g.folded("Mul", [x] * power)
+    def norms(g: Patch, x: Value) -> Value:
+        x = g.folded("Mul", [x if power % 2 == 0 else g.Abs(x)] * power)
+        # The root of a mean, since a sum over many places would overflow.
+        count = math.prod(window.kernel if window else shape[2:])
         if window:
-            weights = g.like(x, np.ones((shape[1], 1, *window.kernel)))
+            weights = g.like(x, np.full((shape[1], 1, *window.kernel), 1 / count))
             pads = {"pads": [max(pad, 0) for pad in window.used_pads]}
             x = g.Conv(x, weights, group=shape[1], **window.attributes | pads)
         else:
-            x = g.scaled(g.GlobalAveragePool(x), math.prod(shape[2:]))
-        return x if power == 1 else g.Sqrt(x) if power == 2 else g.Pow(x, g.like(x, 1 / power))
+            x = g.GlobalAveragePool(x)
+        x = x if power == 1 else g.Sqrt(x) if power == 2 else g.Pow(x, g.like(x, 1 / power))
+        return g.scaled(x, count ** (1 / power))
 
-    yield site.replaced("products, a sum over each window, and a root", build)
+    def of_any_size(g: Patch) -> Value:
+        x, largest = within_one(g, g.operand(0), range(2, len(shape)))
+        return g.Mul(norms(g, x), largest)
+
+    text = "products, a mean over each window, and a root"
+    yield site.replaced(text, lambda g: norms(g, g.operand(0)))
+    if power > 1:
+        yield site.replaced(f"{text}, {BY_THE_LARGEST}", of_any_size)

@@ -18,9 +18,9 @@ def variants(site: Site) -> Iterator[Variant]:
     keeps_shape = site.shape(site.input(1)) == () or site.shape(base) == site.shape(site.output)
 
     def by_products(power: float, g: Patch) -> Value:
-        x, whole = g.operand(0), int(abs(power))
-        product = g.folded("Mul", [x] * whole + [g.Sqrt(x)] * (whole != abs(power)))
-        return g.Reciprocal(product) if power < 0 else product
+        # Inverted first, since the product may overflow where its inverse is a number.
+        x, whole = g.Reciprocal(g.operand(0)) if power < 0 else g.operand(0), int(abs(power))
+        return g.folded("Mul", [x] * whole + [g.Sqrt(x)] * (whole != abs(power)))
 
     if exponent and keeps_shape and abs(exponent) <= _LARGEST_EXPONENT and exponent * 2 % 1 == 0:
         text = "products" if exponent % 1 == 0 else "products and a Sqrt"
