@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from .driver_hybrid import precise_type
+
 _PLAIN = "rknn.build({arguments})"
 _HYBRID = """rknn.hybrid_quantization_step1(dataset={dataset!r})
 layers = {tensors!r}
@@ -12,7 +14,7 @@ own = [name.strip("'") for name in re.findall(r"^    (\\S.*):$", text, re.MULTIL
 wanted = re.compile("(" + "|".join(map(re.escape, layers)) + r")([_-]\\d*[a-z][a-z\\d]*)*")
 kept = filter(wanted.fullmatch, own)
 with open({settings!r}, "w") as file:
-    file.write("custom_quantize_layers: " + json.dumps(dict.fromkeys(kept, "float16")))
+    file.write("custom_quantize_layers: " + json.dumps(dict.fromkeys(kept, {precise!r})))
     file.write(text[text.index("\\nquantize_parameters") :])
 rknn = RKNN()
 rknn.hybrid_quantization_step2({files})"""
@@ -55,7 +57,13 @@ def build_calls(
     if tensors and dataset:
         files = [f"{stem}.{suffix}" for suffix in ("model", "data", "quantization.cfg")]
         listed = ", ".join(map(repr, files))
-        build = _HYBRID.format(dataset=dataset, tensors=tensors, settings=files[2], files=listed)
+        build = _HYBRID.format(
+            dataset=dataset,
+            tensors=tensors,
+            settings=files[2],
+            files=listed,
+            precise=precise_type(target),
+        )
     return _SCRIPT.format(
         imports="import json\nimport re\n\n" * bool(tensors and dataset),
         config=_keywords(config),

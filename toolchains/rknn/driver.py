@@ -42,8 +42,10 @@ def load(job: Any) -> Loaded:
 def build(job: Any, loaded: Loaded) -> Loaded:
     rknn, names = loaded
     quantize = job.precision == "int8"
+    # In fp16, `auto_hybrid` finds the layers that overflow by the data set.
+    calibrates = quantize or job.vendor_options.get("auto_hybrid")
     with job.outside_stage():
-        dataset = driver_data.write_dataset(job, rknn, names) if quantize else None
+        dataset = driver_data.write_dataset(job, rknn, names) if calibrates else None
     options = {key: value for key, value in job.vendor_options.items() if key in BUILD_OPTIONS}
     tensors = options.pop("float16_tensors", None)
     if tensors and quantize:
@@ -51,7 +53,7 @@ def build(job: Any, loaded: Loaded) -> Loaded:
         require(job, "step1", rknn.hybrid_quantization_step1(dataset=dataset, **options))
         files = [f"model.{suffix}" for suffix in ("model", "data", "quantization.cfg")]
         with job.outside_stage():
-            driver_hybrid.keep_in_fp16(files[2], tensors)
+            driver_hybrid.keep_precise(files[2], tensors, job.target)
         rknn = type(rknn)(verbose=True)
         require(job, "step2", rknn.hybrid_quantization_step2(*files))
     else:

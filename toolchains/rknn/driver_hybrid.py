@@ -1,4 +1,4 @@
-"""Builds in int8 with some tensors kept in fp16, and reads the toolkit's dump of each layer."""
+"""Builds in int8 with some tensors kept in 16 bits, and reads the toolkit's dump of each layer."""
 
 import glob
 import json
@@ -9,15 +9,20 @@ from typing import Any, Iterator, List, Tuple
 import numpy as np
 
 
-def keep_in_fp16(settings: str, tensors: List[str]) -> None:
+def precise_type(target: str) -> str:
+    """The rv1103, the rv1106 and their `b` forms have no fp16."""
+    return "int16" if target.startswith(("rv1103", "rv1106")) else "float16"
+
+
+def keep_precise(settings: str, tensors: List[str], target: str) -> None:
     """The toolkit may have added a suffix to a tensor's name. One that it fused away is skipped."""
     with open(settings) as file:
         text = file.read()
     own = [name.strip("'") for name in re.findall(r"^    (\S.*):$", text, re.MULTILINE)]
     wanted = re.compile("(" + "|".join(map(re.escape, tensors)) + r")([_-]\d*[a-z][a-z\d]*)*")
-    kept = filter(wanted.fullmatch, own)
+    kept = dict.fromkeys(filter(wanted.fullmatch, own), precise_type(target))
     with open(settings, "w") as file:
-        file.write("custom_quantize_layers: " + json.dumps(dict.fromkeys(kept, "float16")))
+        file.write("custom_quantize_layers: " + json.dumps(kept))
         file.write(text[text.index("\nquantize_parameters") :])
 
 

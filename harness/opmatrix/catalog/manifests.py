@@ -66,6 +66,10 @@ class VendorOption(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     choices: tuple[Any, ...] = ()
     # The first version that has it.
     since: str | None = None
+    # Patterns of the targets that can't use it.
+    not_on: tuple[str, ...] = ()
+    # With it, the driver needs calibration samples in every precision.
+    calibrates: bool = False
 
 
 class Converter(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

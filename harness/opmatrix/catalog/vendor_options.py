@@ -2,10 +2,12 @@
 
 import difflib
 from collections.abc import Collection, Mapping
+from fnmatch import fnmatchcase
 from typing import Any
 
 import msgspec
 
+from opmatrix.catalog.manifests import VendorOption
 from opmatrix.catalog.toolchains import Toolchain, version_order
 from opmatrix.records.column import Column, toml_value
 from opmatrix.records.errors import BadInput
@@ -53,8 +55,21 @@ def with_options(column: Column, toolchain: Toolchain, options: Mapping[str, Any
     declared = toolchain.manifest.options
     own = {key: value for key, value in options.items() if key in declared} | column.options
     column = column.with_options(own)
-    for key in own:
-        since = declared[key].since
-        if since and version_order(column.version) < version_order(since) and not column.obstacle:
-            column = msgspec.structs.replace(column, obstacle=f"it has {key} only from {since} on")
-    return column
+    obstacles = [column.obstacle, *(_obstacle(column, key, declared[key]) for key in own)]
+    return msgspec.structs.replace(column, obstacle=next(filter(None, obstacles), ""))
+
+
+def _obstacle(column: Column, key: str, option: VendorOption) -> str:
+    if option.since and version_order(column.version) < version_order(option.since):
+        return f"it has {key} only from {option.since} on"
+    is_off = column.options[key] is False
+    if not is_off and any(fnmatchcase(column.target, each) for each in option.not_on):
+        return f"{column.target} can't use {key}"
+    return ""
+
+
+def calibrates(column: Column, toolchain: Toolchain) -> bool:
+    """Whether the column's build depends on calibration samples."""
+    declared = toolchain.manifest.options
+    is_asked = any(each.calibrates and column.options.get(key) for key, each in declared.items())
+    return column.precision == "int8" or is_asked

@@ -16,6 +16,7 @@ import msgspec
 from opmatrix.catalog.home import cache_folder
 from opmatrix.catalog.options import Options
 from opmatrix.catalog.toolchains import Toolchain, digest
+from opmatrix.catalog.vendor_options import calibrates
 from opmatrix.engine.columns import device_kind
 from opmatrix.executors.choice import identity, steering_variables
 from opmatrix.records.case import Case, Cell, Sample
@@ -74,7 +75,7 @@ class Keys:
         except (Unavailable, HarnessError, OSError):
             return None  # Trying the cell meets the same trouble, and reports it.
         model, calibration, rest = self._samples[case]
-        if column.precision != "int8":
+        if not calibrates(column, self._toolchains[column.toolchain]):
             return where, model, rest
         # With no data of its own, int8 is calibrated on the inputs.
         return where, model + (calibration or rest), rest

@@ -9,7 +9,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -26,7 +26,7 @@ from opmatrix.executors.choice import local_python
 from opmatrix.executors.runtime import ReferenceFailure, RuntimeName
 from opmatrix.records.case import Array, Case, Cell, Sample
 from opmatrix.records.column import Column, Precision
-from opmatrix.records.errors import BadInput, HarnessError, Unavailable
+from opmatrix.records.errors import BadInput, HarnessError, OptionsRefused, Unavailable
 from opmatrix.records.observation import Observation
 from opmatrix.records.result import DEVICE_DOWN, Result, Status
 
@@ -80,6 +80,7 @@ class Evaluator:
         self._progress = progress
         self._keys = cache.Keys(self.toolchains, options, self._load)
         self._loaded: tuple[Case, Sample] | None = None
+        self._taken_options: set[tuple[str, str]] = set()
         self._lanes: list[Lane] = []
         self._idle: list[Lane] = []
         self._lock = threading.RLock()
@@ -172,6 +173,28 @@ class Evaluator:
         self, cell: Cell, fresh: bool = False, task: Literal["judge", "inspect"] = "judge"
     ) -> Evidence:
         """Really try the cell, and keep all that was seen."""
+        try:
+            return self._examine(cell, fresh, task)
+        except OptionsRefused as error:
+            if not self._another_takes_the_options(cell):
+                raise
+            return Evidence(result_for(cell, status=Status.UNAVAILABLE, message=str(error)))
+
+    def _another_takes_the_options(self, cell: Cell) -> bool:
+        """Vendors add and drop values of an option from one release or chip to the next."""
+        own = cell.column
+        if (key := (own.toolchain, own.options_json)) in self._taken_options:
+            return True
+        for other in reversed(self.columns(cell.case)):
+            if (other.toolchain, other.options_json) == key and other != own:
+                with suppress(OptionsRefused):
+                    result = self._examine(Cell(cell.case, other), False, "judge").result
+                    if result.status.is_verdict:
+                        self._taken_options.add(key)
+                        return True
+        return False
+
+    def _examine(self, cell: Cell, fresh: bool, task: Literal["judge", "inspect"]) -> Evidence:
         column = cell.column
         try:
             if column.obstacle:

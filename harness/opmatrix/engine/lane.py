@@ -13,6 +13,7 @@ from opmatrix.engine import artifacts
 from opmatrix.executors.cell_files import Answer, ExtraNeeded, Order, WorkerLost
 from opmatrix.executors.environments import Progress
 from opmatrix.executors.pool import WorkerPool
+from opmatrix.records.column import Column
 
 _SLOW_BUILD_SECONDS = 2
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
@@ -92,23 +93,23 @@ class Lane:
         column = msgspec.structs.replace(order.column, version=CONVERTER)
         if not toolchain.converter.versions[CONVERTER].lock:
             column = msgspec.structs.replace(column, executor="local")
-        order = replace(order, column=column, task="convert", keeps_artifact=True)
-        return _twice_if_lost(self._converters, toolchain.converter, order, None)
+        order = replace(order, task="convert", keeps_artifact=True)
+        return _twice_if_lost(self._converters, toolchain.converter, column, order, None)
 
     def _observe(self, toolchain: Toolchain, order: Order) -> Answer:
         extra = None
         try:
-            answer = _twice_if_lost(self.pool, toolchain, order, None)
+            answer = _twice_if_lost(self.pool, toolchain, order.column, order, None)
         except ExtraNeeded as need:
-            answer = _twice_if_lost(self.pool, toolchain, order, extra := need.extra)
+            answer = _twice_if_lost(self.pool, toolchain, order.column, order, extra := need.extra)
         log = _COLOURS.sub("", answer.seen.log)
         return replace(answer, seen=msgspec.structs.replace(answer.seen, log=log, extra=extra))
 
 
 def _twice_if_lost(
-    pool: WorkerPool, toolchain: Toolchain, order: Order, extra: str | None
+    pool: WorkerPool, toolchain: Toolchain, served: Column, order: Order, extra: str | None
 ) -> Answer:
     try:
-        return pool.worker(toolchain, order.column, extra).observe(order)
+        return pool.worker(toolchain, served, extra).observe(order)
     except WorkerLost:
-        return pool.worker(toolchain, order.column, extra).observe(order)
+        return pool.worker(toolchain, served, extra).observe(order)

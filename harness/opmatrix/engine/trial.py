@@ -15,6 +15,7 @@ from opmatrix.catalog.devices import find_device
 from opmatrix.catalog.manifests import DeviceRunner
 from opmatrix.catalog.options import Options
 from opmatrix.catalog.rules import Rules
+from opmatrix.catalog.vendor_options import calibrates
 from opmatrix.catalog.toolchains import Toolchain
 from opmatrix.devices.access import DeviceAccess
 from opmatrix.devices.running import run_on_device
@@ -89,12 +90,13 @@ class Bench:
                 verdict, facts["details"] = self._predict(toolchain, column, references)
                 return Trial(verdict, facts)
             self.runtime.start()
-        if column.precision == "int8":
+        if is_calibrated := calibrates(column, toolchain):
             facts["calibration"] = _calibration_source(sample)
         keeps = bool(self._options.artifacts) and not cell.case.is_candidate
         prepared = prepared_form(toolchain, sample)
         limits = Limits(cell.case.time_limit or self._limits.timeout, self._limits.memory)
         order = Order(sample, references.output_names, column, limits, prepared, task, keeps)
+        order = replace(order, is_calibrated=is_calibrated)
         if column.device:
             order = self._for_device(order, toolchain, lane)
         builds_anew = keeps or task == "inspect" or (column.device and not order.only_builds)
@@ -249,14 +251,6 @@ def _calibration_source(sample: Sample) -> str:
     ):
         raise Unavailable("int8 can't be calibrated on inputs that hold NaN or infinity")
     return "given" if given else "generated"
-
-
-def _keep(artifact: Path, folder: Path, cell_id: str) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(artifact, folder / f"{cell_id}{artifact.suffix}")
-    except OSError as error:
-        raise BadInput(f"can't write the artifact to {folder}: {error.strerror}") from None
 
 
 def _describe(model: onnx.ModelProto, sample: Sample) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from opmatrix.executors.guest import wire
 from opmatrix.graphs.weights import as_files
 from opmatrix.records.case import Array, InputSets, Sample
 from opmatrix.records.column import Column
-from opmatrix.records.errors import BadInput, HarnessError, Unavailable
+from opmatrix.records.errors import HarnessError, OptionsRefused, Unavailable
 from opmatrix.records.heap import heap_is_damaged
 from opmatrix.records.observation import Limits, Observation
 
@@ -58,6 +58,7 @@ class Order:
     # The user wants the artifact; and one that compiled slowly is worth sending back anyway.
     keeps_artifact: bool = False
     caches_artifact: bool = False
+    is_calibrated: bool = False
     # The kind of device that the artifact is for, and whether a runner takes over after the build.
     device: Literal["emulator", "board"] | None = None
     only_builds: bool = False
@@ -72,7 +73,7 @@ class Order:
 
     @property
     def calibration(self) -> InputSets | None:
-        return self.sample.given_calibration if self.column.precision == "int8" else None
+        return self.sample.given_calibration if self.is_calibrated else None
 
     @property
     def scaled_limits(self) -> Limits:
@@ -107,6 +108,7 @@ def pack_order(order: Order, target: Target) -> tuple[dict[str, Any], dict[str, 
     set_count = 1 if order.only_builds else order.set_count
     request = {
         "task": order.task,
+        "version": column.version,
         "target": column.target,
         "precision": column.precision,
         "options": target.options,
@@ -192,7 +194,7 @@ def _refuse_non_evidence(seen: dict[str, Any], log: str) -> None:
     if ending == "unavailable":
         raise Unavailable(cause)
     if ending == "bad-options":
-        raise BadInput(f"the toolchain refuses these options: {cause}")
+        raise OptionsRefused(f"the toolchain refuses these options: {cause}")
     if ending == "killed":
         raise WorkerLost(
             f"the cell was killed from outside with {seen['signal']}; if the machine ran out of "

@@ -15,6 +15,10 @@ class BadInput(Exception):
     """The user's mistake. The message names the cause, and is shown with no traceback."""
 
 
+class OptionsRefused(BadInput):
+    """The user's mistake, unless another of the versions and targets asked for takes them."""
+
+
 class Unavailable(Exception):
     """The cell can't run here. The message says what would make it run."""
 

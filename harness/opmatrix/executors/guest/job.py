@@ -48,6 +48,8 @@ class Job:
         self.model: str = os.path.join(folder, "model", "model.onnx")
         # What `convert` made of the model.
         self.converted: Optional[str] = self._sent("converted")
+        # The vendor's, by its name in the manifest, also in a converter's environment.
+        self.version: str = request["version"]
         self.target: str = request["target"]
         self.precision: str = request["precision"]
         # Where the artifact will run: "emulator", "board", or None for the toolchain's own way.
