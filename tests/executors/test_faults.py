@@ -3,11 +3,16 @@
 import os
 import signal
 import subprocess
+import sys
 import time
 
 import psutil
 import pytest
 
+from opmatrix.engine import artifacts
+from opmatrix.graphs.builder import Graph, finish
+from opmatrix.graphs.files import save_sample
+from opmatrix.records.errors import HarnessError
 from support import unruly
 from support.needs import require
 from support.unruly import HOSTED, LOCKED, results_in, statuses_in, wait_for, write_models
@@ -155,6 +160,58 @@ def test_a_full_scratch_disk_is_not_the_vendors_crash(opmatrix, own_home, tmp_pa
     assert statuses_in(tmp_path / "out") == {"a": "harness-error", "b": "pass"}
     assert "disk is full" in done.stdout
     assert_nothing_is_left(env)
+
+
+def test_a_disk_that_was_full_for_a_moment_gives_no_verdict(
+    opmatrix, own_home, tmp_path, small_disk
+):
+    write_models(tmp_path / "m", a="export_by_way_of_a_file", b="healthy")
+    opmatrix("run", "m", *LOCKED, "-n", 1, "--out", "out", env=own_home | {"TMPDIR": small_disk})
+    assert statuses_in(tmp_path / "out") == {"a": "harness-error", "b": "pass"}
+
+
+def run_with_file_limit(kibibytes, *words, cwd, env):
+    command = [sys.executable, "-m", "opmatrix", "run", "-n", "0", "--out", "out", *words]
+    limited = ["bash", "-c", f'ulimit -f {kibibytes}; exec "$@"', "-", *command]
+    variables = os.environ | {name: str(value) for name, value in env.items()}
+    return subprocess.run(limited, cwd=cwd, env=variables, capture_output=True, text=True)
+
+
+def test_a_file_past_the_users_limit_gives_no_verdict(opmatrix, own_home, tmp_path):
+    write_models(tmp_path / "m", a="export_by_way_of_a_file", b="export_by_a_program", c="healthy")
+    assert opmatrix("run", "m/c.onnx", *LOCKED, env=own_home).returncode == 0  # It installs.
+    done = run_with_file_limit(2048, "m", *LOCKED, cwd=tmp_path, env=own_home)
+    assert statuses_in(tmp_path / "out") == {
+        "a": "harness-error",
+        "b": "harness-error",
+        "c": "pass",
+    }
+    assert (done.returncode, "ulimit -f" in done.stdout) == (3, True)
+
+
+def test_a_cut_off_rknn_is_neither_kept_nor_cached(opmatrix, own_home, tmp_path):
+    g = Graph(13)  # Its artifact is larger than any other file, as the NPU pads the channels.
+    save_sample(
+        finish(g, g.Conv(g.input(1, 1, 7, 7), g.weight(2048, 1, 7, 7))), tmp_path / "m.onnx"
+    )
+    words = ("m.onnx", "-t", "rknn@2.5.0")
+    opmatrix("run", *words, "--no-cache", "--out", "whole", env=own_home)
+    size = results_in(tmp_path / "whole")["m"]["costs"]["artifact_bytes"]
+    done = run_with_file_limit(
+        size // 1024 - 1, *words, "--artifacts", "kept", cwd=tmp_path, env=own_home
+    )
+    assert (done.returncode, list(tmp_path.glob("kept/*"))) == (3, [])
+    opmatrix("run", *words, "--out", "again", env=own_home)
+    again = results_in(tmp_path / "again")["m"]
+    assert (again["cached"], again["costs"]["artifact_bytes"]) == (False, size)
+
+
+def test_a_full_disk_leaves_an_earlier_artifact_as_it_was(tmp_path, small_disk):
+    (small_disk / "cell.bin").write_bytes(b"earlier")
+    (tmp_path / "new.bin").write_bytes(bytes(5 << 20))
+    with pytest.raises(HarnessError, match="No space left"):
+        artifacts.keep(tmp_path / "new.bin", small_disk, "cell")
+    assert [each.read_bytes() for each in small_disk.iterdir()] == [b"earlier"]
 
 
 def test_a_full_output_disk_loses_no_result(opmatrix, own_home, tmp_path, small_disk):

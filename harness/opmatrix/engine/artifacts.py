@@ -1,5 +1,6 @@
 """Compiled files, kept apart from the runs that use them, so that new inputs need no new build."""
 
+import errno
 import shutil
 import tempfile
 from contextlib import suppress
@@ -8,11 +9,13 @@ from pathlib import Path
 import msgspec
 
 from opmatrix.catalog.home import cache_folder
+from opmatrix.records.errors import BadInput, HarnessError
 from opmatrix.records.observation import Observation
 
 # Past this, those that were used longest ago are deleted.
 MOST_BYTES = 4 << 30
 _RECORD = "build.json"
+_OUT_OF_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def _store() -> Path:
@@ -46,6 +49,18 @@ def remember(key: str, file: Path, seen: Observation) -> None:
             shutil.rmtree(_store() / key, ignore_errors=True)
             entry.rename(_store() / key)
         _trim()
+
+
+def keep(file: Path, folder: Path, cell_id: str) -> None:
+    """A copy for the user, whole or not at all, so that an earlier one outlives a full disk."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
+            copy = shutil.copyfile(file, Path(scratch, file.name))
+            copy.replace(folder / f"{cell_id}{file.suffix}")
+    except OSError as error:
+        problem = f"can't write the artifact to {folder}: {error.strerror}"
+        raise (HarnessError if error.errno in _OUT_OF_ROOM else BadInput)(problem) from None
 
 
 def _trim() -> None:

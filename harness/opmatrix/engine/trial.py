@@ -1,6 +1,5 @@
 """One try of one cell: executor, adapter, references, judge."""
 
-import shutil
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -15,10 +14,11 @@ from opmatrix.catalog.devices import find_device
 from opmatrix.catalog.manifests import DeviceRunner
 from opmatrix.catalog.options import Options
 from opmatrix.catalog.rules import Rules
-from opmatrix.catalog.vendor_options import calibrates
 from opmatrix.catalog.toolchains import Toolchain
+from opmatrix.catalog.vendor_options import calibrates
 from opmatrix.devices.access import DeviceAccess
 from opmatrix.devices.running import run_on_device
+from opmatrix.engine import artifacts
 from opmatrix.engine.columns import device_kind, uses_runner
 from opmatrix.engine.judge.converted import beside_converted, is_converters_fault
 from opmatrix.engine.judge.expectations import Criteria
@@ -102,7 +102,7 @@ class Bench:
         builds_anew = keeps or task == "inspect" or (column.device and not order.only_builds)
         answer = lane.observe(toolchain, order, None if builds_anew else artifact_key)
         if keeps and answer.artifact and self._options.artifacts:
-            _keep(answer.artifact, Path(self._options.artifacts), cell.id)
+            artifacts.keep(answer.artifact, Path(self._options.artifacts), cell.id)
         elif keeps and answer.seen.depth and toolchain.name not in self._gave_no_artifact:
             self._gave_no_artifact.add(toolchain.name)
             self._progress(f"Notice: the driver of {toolchain.name} writes no artifact to keep")

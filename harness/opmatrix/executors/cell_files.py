@@ -202,6 +202,8 @@ def _refuse_non_evidence(seen: dict[str, Any], log: str) -> None:
         )
     if ending == "starved":
         raise HarnessError("the machine is too busy to run this cell; lower -n")
+    if ending == "no-room":
+        raise HarnessError(cause, log)
     if ending == "harness-error":
         raise HarnessError(f"the driver failed: {cause}", log)
     if ending == "finished":

@@ -104,6 +104,22 @@ def fill_disk(job):
     abort(job)
 
 
+def export_by_way_of_a_file(job):
+    """Ignores a failed write, and leaves the disk with room to spare."""
+    with contextlib.suppress(OSError), open("whole", "wb", buffering=0) as file:
+        for _ in range(8):
+            file.write(b"x" * (1 << 20))
+    os.remove("whole")
+    Path("artifact").write_bytes(b"what was read back")
+    job.artifact("artifact")
+
+
+def export_by_a_program(job):
+    script = "open('artifact', 'wb', buffering=0).write(bytes(8 << 20))"
+    job.exec([sys.executable, "-c", script])
+    job.artifact("artifact")
+
+
 def confined(job):
     """Raises unless it runs as the docker executor promises."""
     if os.getuid() == 0 or not os.statvfs("/").f_flag & os.ST_RDONLY:

@@ -21,6 +21,7 @@ _SLIPS = (AttributeError, NameError, TypeError, ImportError, LookupError, Assert
 _MACHINE_ERRORS = (
     errno.ENOSPC,
     errno.EDQUOT,
+    errno.EFBIG,
     errno.EMFILE,
     errno.ENFILE,
     errno.EROFS,
@@ -63,7 +64,8 @@ def _isolate(folder: str, log: int) -> None:
     os.setpgid(0, 0)
     _LIBC.prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
     signal.set_wakeup_fd(-1)
-    for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT):
+    # Python ignores SIGXFSZ, and a toolchain may then go on with a file that was cut off.
+    for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     work = os.path.join(folder, "work")

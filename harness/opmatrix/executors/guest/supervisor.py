@@ -9,6 +9,7 @@ import time
 from typing import Deque, NamedTuple, Optional
 
 from . import processes
+from .scratch import ScratchWatch
 
 _POLL_SECONDS = 0.1
 _LOG_HEAD, _LOG_TAIL = 1 << 20, 15 << 20
@@ -23,6 +24,8 @@ class Outcome(NamedTuple):
     # "timeout", "oom" or "starved" if the supervisor ended it.
     stopped_for: Optional[str]
     log: bytes
+    # Why the cell's files can't be trusted to be whole. Empty if they can.
+    disk_trouble: str
 
 
 class _Log:
@@ -43,6 +46,10 @@ class _Log:
             size = len(self._tail.popleft())
             self._kept -= size
             self._dropped += size
+
+    @property
+    def size(self) -> int:
+        return len(self._head) + self._kept + self._dropped
 
     def content(self) -> bytes:
         gap = b"\n[%d bytes left out]\n" % self._dropped if self._dropped else b""
@@ -86,6 +93,7 @@ def supervise(
     host: int,
     wakeup: int,
     progress: str,
+    scratch: ScratchWatch,
     timeout: float,
     patience: float,
     memory: int,
@@ -108,6 +116,7 @@ def supervise(
         done, status, used = os.wait4(pid, os.WNOHANG)
         if done:
             break
+        scratch.look()
         stopped_for = stopped_for or budget.exceeded()
         if stopped_for:
             os.kill(pid, signal.SIGKILL)
@@ -118,4 +127,5 @@ def supervise(
             log.add(chunk)
     if used.ru_maxrss * 1024 > memory:  # A peak between two polls counts all the same.
         stopped_for = "oom"
-    return Outcome(status, stopped_for, log.content())
+    content = log.content()
+    return Outcome(status, stopped_for, content, scratch.trouble(content, log.size))

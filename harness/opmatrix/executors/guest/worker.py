@@ -16,13 +16,13 @@ from typing import IO, Any, Dict, Tuple
 from . import processes, wire
 from .child import run_cell
 from .frames import CrashRecorder
+from .scratch import ScratchWatch, past_file_limit
 from .supervisor import HostGone, Outcome, supervise
 
 _PR_SET_CHILD_SUBREAPER = 36
-_FULL_DISK_BYTES = 1 << 20
 _TABLES_OF_FILES = ("outputs", "converted_outputs", "layers")
 _FROM_OUTSIDE = {signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT}
-_FROM_OUTSIDE |= {signal.SIGXCPU, signal.SIGXFSZ}  # The user's own ulimit.
+_FROM_OUTSIDE |= {signal.SIGXCPU}  # The user's own ulimit.
 
 
 def main(start: Dict[str, Any]) -> None:
@@ -99,6 +99,7 @@ def _serve(start: Dict[str, Any], requests: IO[bytes], replies: IO[bytes]) -> No
         os.mkdir(folder)
         request, _ = wire.receive(requests, lambda sizes: folder)
         log_reader, log_writer = os.pipe()
+        scratch = ScratchWatch(folder)
         pid = os.fork()
         if pid == 0:
             for descriptor in (requests.fileno(), replies.fileno(), log_reader):
@@ -107,7 +108,7 @@ def _serve(start: Dict[str, Any], requests: IO[bytes], replies: IO[bytes]) -> No
         os.close(log_writer)
         progress = os.path.join(folder, "progress")
         outcome = supervise(
-            pid, log_reader, requests.fileno(), wakeup, progress, **request["limits"]
+            pid, log_reader, requests.fileno(), wakeup, progress, scratch, **request["limits"]
         )
         os.close(log_reader)
         wire.send(replies, *_report(outcome, folder, request))
@@ -148,9 +149,9 @@ def _report(
         seen.update(ending=outcome.stopped_for)
     elif "ending" not in seen:
         seen.update(ending="exited", message=f"exit status {os.WEXITSTATUS(status)}")
-    full = b"No space left on device" in outcome.log
-    if full or shutil.disk_usage(folder).free < _FULL_DISK_BYTES:
-        seen.update(ending="harness-error", exception="", message="the scratch disk is full")
+    trouble = past_file_limit() if seen.get("signal") == "SIGXFSZ" else outcome.disk_trouble
+    if trouble:
+        seen.update(ending="no-room", exception="", message=trouble)
 
     # Without the scratch folder's random name, a message is the same in every run.
     seen["message"] = seen.get("message", "").replace(folder + os.sep, "")
