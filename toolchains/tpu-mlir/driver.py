@@ -10,6 +10,7 @@ import numpy as np
 
 EMULATED = True
 CALIBRATION_OPTIONS = ("cali_method", "tune_num")
+FLOAT_LAYERS = "shape_pattern_qtable"
 
 
 def warm_up() -> Dict[str, str]:
@@ -29,24 +30,37 @@ def flags_for(job: Any, calibration: bool) -> List[str]:
     return flags
 
 
+def calibrate(job: Any) -> List[str]:
+    """Returns the flags that hand its tables to `model_deploy`."""
+    with job.outside_stage(), open("samples.txt", "w") as listing:
+        kept = driver_tools.input_names("model.mlir")  # Not those that nothing reads.
+        for count, sample in enumerate(job.each_calibration_sample(), 1):
+            np.savez(f"sample{count}.npz", **{n: sample[n] for n in sample if n in kept} or sample)
+            print(os.path.abspath(f"sample{count}.npz"), file=listing)
+        data = ["--data_list", "samples.txt", "--input_num", str(count), "-o", "ranges.txt"]
+        chip = ["--chip", job.target] * driver_tools.takes("run_calibration", "--chip")
+    driver_tools.run_script(
+        job, "run_calibration", ["model.mlir", *data, *chip, *flags_for(job, True)]
+    )
+    # Newer versions also list the layers that must stay in floats, such as a detector's head.
+    has_floats = re.search(r"^[^#\s]", text_of(FLOAT_LAYERS), re.MULTILINE)
+    return [
+        "--calibration_table",
+        "ranges.txt",
+        *["--quantize_table", FLOAT_LAYERS] * bool(has_floats),
+    ]
+
+
 def build(job: Any, loaded: None) -> str:
     compiled = "model.cvimodel" if job.target.startswith("cv18") else "model.bmodel"
     flags = ["--mlir", "model.mlir", "--chip", job.target, "--model", compiled]
     flags += ["--quantize", {"fp16": "F16", "int8": "INT8"}[job.precision]]
     if job.precision == "int8":
-        with job.outside_stage(), open("samples.txt", "w") as listing:
-            for count, sample in enumerate(job.each_calibration_sample(), 1):
-                np.savez(f"sample{count}.npz", **sample)
-                print(os.path.abspath(f"sample{count}.npz"), file=listing)
-        data = ["--data_list", "samples.txt", "--input_num", str(count), "-o", "ranges.txt"]
-        driver_tools.run_script(
-            job, "run_calibration", ["model.mlir", *data, *flags_for(job, True)]
-        )
-        flags += ["--calibration_table", "ranges.txt"]
+        flags += calibrate(job)
     driver_tools.run_script(job, "model_deploy", flags + flags_for(job, False))
     with job.outside_stage():
         job.artifact(compiled)
-        note_what_was_built(job)
+        note_what_was_built(job, compiled)
     return compiled
 
 
@@ -58,7 +72,7 @@ def text_of(pattern: str) -> str:
     return "\n".join(texts)
 
 
-def note_what_was_built(job: Any) -> None:
+def note_what_was_built(job: Any, compiled: str) -> None:
     final = text_of("*_final.mlir")
     names = dict(re.findall(r'^(#loc\d+) = loc\(.*?"(.*?)"', final, re.MULTILINE))
     calls = re.findall(r'"tpu.GenericCpu".*?cpu_op_name = "(\w+)".* loc\((#loc\d+)\)', final)
@@ -66,6 +80,7 @@ def note_what_was_built(job: Any) -> None:
         on_cpu=[[operator, names.get(place, "")] for operator, place in calls],
         cycles=sum(map(int, re.findall(r"total_cycle:(\d+)", text_of("compiler_profile_0.txt")))),
         memory=sum(map(int, re.findall(r"module.(?:coeff|neuron)_size = (\d+)", final))),
+        kernel_bytes=driver_tools.kernel_module_bytes(compiled),
     )
 
 

@@ -8,6 +8,7 @@ import os
 import re
 import runpy
 import sys
+from pathlib import Path
 from typing import Any, Dict, List
 
 # What the scripts import, which takes seconds. Not every version has each.
@@ -33,11 +34,19 @@ def import_tools() -> Dict[str, str]:
     return {name: importlib.metadata.version(name) for name in libraries}
 
 
+def script_path(name: str) -> str:
+    return os.path.join(os.environ["TPUC_ROOT"], "python", "tools", f"{name}.py")
+
+
+def takes(script: str, flag: str) -> bool:
+    return flag.encode() in Path(script_path(script)).read_bytes()
+
+
 def run_script(job: Any, name: str, flags: List[str]) -> None:
     for module in [each for key, each in sys.modules.items() if key.endswith("utils.mlir_shell")]:
         if not isinstance(module._os_system, functools.partial):
             vars(module)["_os_system"] = functools.partial(run_program, job, module._os_system)
-    sys.argv = [os.path.join(os.environ["TPUC_ROOT"], "python", "tools", f"{name}.py"), *flags]
+    sys.argv = [script_path(name), *flags]
     print(f"{name}.py", *flags, flush=True)
     try:
         runpy.run_path(sys.argv[0], run_name="__main__")
@@ -76,6 +85,21 @@ def private_runner() -> Any:
     return runner["model_inference"]
 
 
+def parsed(path: str) -> Any:
+    return importlib.import_module("utils.mlir_parser").MlirParser(path)
+
+
+def input_names(path: str) -> List[str]:
+    return [each.name for each in parsed(path).inputs]
+
+
 def output_shapes(path: str) -> Dict[str, List[int]]:
-    parser = importlib.import_module("utils.mlir_parser").MlirParser(path)
-    return dict(parser.get_output_op_names_n_shapes())
+    return dict(parsed(path).get_output_op_names_n_shapes())
+
+
+def kernel_module_bytes(compiled: str) -> int:
+    """The compiler copies the chip's library of kernels into a bmodel, whatever the model."""
+    whole = Path(compiled).read_bytes()
+    modules = Path(os.environ["TPUC_ROOT"], "lib").glob("*_kernel_module.so")
+    fitting = (each.read_bytes() for each in modules if each.stat().st_size < len(whole))
+    return next((len(each) for each in fitting if each in whole), 0)

@@ -5,7 +5,9 @@ from collections import Counter
 
 import onnx
 
-from opmatrix import CpuNode, Observation, Reading, Unavailable, node_finder, node_label
+from opmatrix import CpuNode, Observation, Reading, Unavailable, node_label
+
+from .adapter_names import GLUE, source_finder
 
 _ERROR = re.compile(r"^(?:Error: |\w*Error: )(.+)", re.MULTILINE)
 _UNSUPPORTED = re.compile(r"unsupport|not support|not implemented", re.IGNORECASE)
@@ -15,8 +17,6 @@ _WARNING = re.compile(r"^Warning.*?'(.+?)'.*\n((?:[ \t]+\S.*\n|Reason: .*\n)*)",
 _FLOAT = re.compile(r"float32|must have quantization parameters", re.IGNORECASE)
 _INVALID = re.compile(r"Error: (\w+) '.*' Does not have valid TFLite Semantics")
 _IN_FLOAT = "the quantiser left it in float, which says nothing of Vela"
-# What the converter puts around a node.
-_GLUE = ("TRANSPOSE", "QUANTIZE", "DEQUANTIZE")
 
 
 def read(seen: Observation, model: onnx.ModelProto) -> Reading:
@@ -28,20 +28,22 @@ def read(seen: Observation, model: onnx.ModelProto) -> Reading:
             raise _left_in_float({invalid[1]})
         if seen.ending == "raised":
             said = f"{seen.exception}: {' '.join(seen.message.split())[:300]} (in {seen.raised_in})"
+        if seen.message.startswith("it doesn't fit"):
+            return Reading(refusal=seen.message, unsupported=True)
         return Reading(refusal=said, unsupported=bool(_UNSUPPORTED.search(said)))
-    find_node, cycles, placed = node_finder(model), Counter[str](), []
+    find_node, cycles, placed = source_finder(model), Counter[str](), []
     reasons = {name: _plain(why) for name, why in _WARNING.findall(seen.log)}
     for operator, name in seen.notes.get("on_cpu", ()):
-        node = find_node(name)
-        added = bool(node and operator in _GLUE and not node.op_type.upper().startswith(operator))
+        node = find_node(operator, name)
+        added = bool(node and operator in GLUE and not node.op_type.upper().startswith(operator))
         label = node_label(node) if node else name
         reason = reasons.get(name, "")
         placed.append(
             CpuNode(label, operator, added, _IN_FLOAT if _FLOAT.search(reason) else reason)
         )
     _refuse_if_only_floats(placed)
-    for name, count in seen.notes.get("layers", ()):
-        node = find_node(name)
+    for operator, name, count in seen.notes.get("layers", ()):
+        node = find_node(operator, name)
         cycles[node_label(node) if node else f"{name} of the compiler's own"] += int(float(count))
     return Reading(cpu_nodes=tuple(placed), node_cycles=dict(cycles), estimates=_estimates(seen))
 

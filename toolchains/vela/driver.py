@@ -4,9 +4,12 @@ import csv
 import glob
 import importlib.metadata
 import os
+import re
 import shutil
 import sys
 from typing import Any, Dict, List
+
+OF_THE_PYTHON_CORE = ("force_symmetric_int_weights", "max_block_dependency")
 
 
 def warm_up() -> Dict[str, str]:
@@ -15,15 +18,51 @@ def warm_up() -> Dict[str, str]:
     return {name: importlib.metadata.version(name) for name in ("ethos-u-vela", "numpy")}
 
 
+def settings_of(job: Any) -> Dict[str, Any]:
+    """The user's options, over those of a target with a configuration file of its own."""
+    if "config" not in job.options:
+        return dict(job.vendor_options)
+    path = os.path.abspath(
+        shutil.copy(job.options["config"], "own.ini")
+    )  # Vela goes by the suffix.
+    with open(path, errors="replace") as file:
+        text = file.read()
+    settings = {"config": path}
+    # With a file, Vela has no default for either.
+    for key, kind in (("system_config", "System_Config"), ("memory_mode", "Memory_Mode")):
+        names = re.findall(rf"^\[{kind}\.(.+?)\]", text, re.MULTILINE)
+        settings[key] = job.options.get(key) or (names[0] if len(names) == 1 else "")
+        if not (settings[key] or key in job.vendor_options):
+            choices = ", ".join(names) or "no such section"
+            job.reject_options(f"give {job.target} a {key} in its options; its file has {choices}")
+    return {**settings, **job.vendor_options}
+
+
+def require_options_that_work(job: Any, accelerator: str) -> None:
+    """Vela's C++ core, which serves the U85 and from 5.0 every chip, takes and ignores these."""
+    major = int(importlib.metadata.version("ethos-u-vela").split(".")[0])
+    ignored = [key for key in OF_THE_PYTHON_CORE if job.vendor_options.get(key, False) is not False]
+    if ignored and (major >= 5 or "u85" in accelerator):
+        job.unavailable(f"{ignored[0]} works only before Vela 5.0, and not for the Ethos-U85")
+
+
+def require_fit(job: Any, summary: List[Dict[str, str]]) -> None:
+    """Vela takes the size as a target, and builds a model that needs more all the same."""
+    for row in summary:
+        used, size = (float(row.get(key, 0)) for key in ("sram_memory_used", "arena_cache_size"))
+        if used > size > 0:
+            needs, has = round(used * 1024), round(size * 1024)
+            job.refuse(f"it doesn't fit: it needs {needs} bytes, and arena_cache_size is {has}")
+
+
 def build(job: Any, loaded: None) -> None:
     from ethosu.vela import vela
     from ethosu.vela.errors import CliOptionError, ConfigOptionError
 
-    flags = ["--accelerator-config", job.options.get("accelerator", job.target)]
-    flags += ["--output-dir", "out", "--verbose-performance"]
-    if "config" in job.options:  # Vela goes by the suffix.
-        flags += ["--config", os.path.abspath(shutil.copy(job.options["config"], "own.ini"))]
-    for key, value in job.vendor_options.items():
+    accelerator = job.options.get("accelerator", job.target)
+    require_options_that_work(job, accelerator)
+    flags = ["--accelerator-config", accelerator, "--output-dir", "out", "--verbose-performance"]
+    for key, value in settings_of(job).items():
         flag = "--" + key.replace("_", "-")
         flags += [flag] * value if isinstance(value, bool) else [f"{flag}={value}"]
     print("vela", *flags, job.converted, flush=True)
@@ -31,6 +70,10 @@ def build(job: Any, loaded: None) -> None:
         status = vela.main([*flags, job.converted])
     except (CliOptionError, ConfigOptionError) as error:
         job.reject_options(error.data)
+    except RuntimeError as error:
+        if "config" in job.options and "memory not configured" in str(error):
+            job.reject_options(f"the configuration file of {job.target}: {error}")
+        raise
     except SystemExit as stop:
         if stop.code == 2:  # As argparse ends.
             job.reject_options(f"this Vela doesn't take {' '.join(flags)}")
@@ -41,8 +84,14 @@ def build(job: Any, loaded: None) -> None:
     with job.outside_stage():
         (compiled,) = glob.glob("out/*_vela.tflite")
         job.artifact(compiled)
-        layers = [[row["Name"], row["Op Cycles"]] for row in table("out/*per-layer.csv")]
-        job.note(on_cpu=left_to_cpu(compiled), layers=layers, summary=table("out/*_summary_*.csv"))
+        # The first column, which each core names in its own way, is the TFLite operator.
+        layers = [
+            [next(iter(row.values())), row["Name"], row["Op Cycles"]]
+            for row in table("out/*per-layer.csv")
+        ]
+        summary = table("out/*_summary_*.csv")
+        job.note(on_cpu=left_to_cpu(compiled), layers=layers, summary=summary)
+    require_fit(job, summary)
 
 
 def table(pattern: str) -> List[Dict[str, str]]:

@@ -2,11 +2,12 @@
 
 import os
 import re
-from typing import Any, Dict, Mapping, Set
+from typing import Any, Dict, List, Mapping, Set
 
 import numpy as np
 
 FOLDER = "converted"
+OPTIMISED_KERNELS = "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
 # A float model that is off by this share of its largest value was not spoiled by the quantiser.
 WRONG_IN_FLOATS = 0.02
 # The outputs whose channels the converter has moved last.
@@ -44,7 +45,7 @@ def convert(job: Any) -> str:
         "model.onnx", output_folder_path=FOLDER, not_use_onnxsim=True, verbosity="error"
     )
     in_floats = f"{FOLDER}/model_float32.tflite"
-    runner = open_model(in_floats)
+    runner = plain_interpreter(in_floats).get_signature_runner()
     is_right = learn_layouts(job, runner(**as_fed(runner, job.inputs)))
     if not is_right:
         unmoved.update(job.inputs)
@@ -54,13 +55,20 @@ def convert(job: Any) -> str:
     job.note(converter="ai-edge-quantizer")
     tool = quantizer.Quantizer(in_floats)
     tool.load_quantization_recipe(recipe.static_wi8_ai8())
-    # With a scale for each channel, LiteRT's kernel for this operator gives wrong values.
-    whole = qtyping.QuantGranularity.TENSORWISE
-    tool.add_static_config(".*", qtyping.TFLOperationName.BATCH_MATMUL, 8, 8, whole)
+    for operator in with_one_scale(job.version):
+        whole = qtyping.QuantGranularity.TENSORWISE
+        tool.add_static_config(".*", qtyping.TFLOperationName[operator], 8, 8, whole)
     samples = [as_fed(runner, sample) for sample in job.each_calibration_sample()]
     tool.quantize(tool.calibrate({"serving_default": samples})).export_model("model.tflite")
     job.note(converter="ai-edge-quantizer" if is_right else "onnx2tf")
     return "model.tflite"
+
+
+def with_one_scale(version: str) -> List[str]:
+    """With a scale for each channel, LiteRT gets the first wrong, and an old Vela leaves the
+    second on the CPU."""
+    is_old = [int(number) for number in re.findall(r"\d+", version)] < [4, 5]
+    return ["BATCH_MATMUL", *["FULLY_CONNECTED"] * is_old]
 
 
 def has_only_fixed_shapes(graph: Any) -> bool:
@@ -126,16 +134,10 @@ def called(name: str, names: Mapping[str, Any]) -> str:
     return name if name in names else next(n for n in names if letters[n] == letters[name])
 
 
-def open_model(path: str) -> Any:
-    return plain_interpreter(path).get_signature_runner()
-
-
-def plain_interpreter(path: str) -> Any:
+def plain_interpreter(path: str, kernels: str = OPTIMISED_KERNELS) -> Any:
     from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-    # The plain kernels, which are those that a microcontroller's follow.
-    plain = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
-    return Interpreter(path, experimental_op_resolver_type=plain)
+    return Interpreter(path, experimental_op_resolver_type=OpResolverType[kernels])
 
 
 def as_fed(runner: Any, inputs: Mapping[str, Any]) -> Dict[str, Any]:
@@ -155,8 +157,17 @@ def as_fed(runner: Any, inputs: Mapping[str, Any]) -> Dict[str, Any]:
     return fed
 
 
+def kernels_for(path: str) -> str:
+    """Vela's output is held to the reference kernels. But theirs for an int8 SUM is wrong."""
+    from ai_edge_litert.schema_py_generated import BuiltinOperator
+    from ai_edge_litert.tools import flatbuffer_utils
+
+    operators = {each.builtinCode for each in flatbuffer_utils.read_model(path).operatorCodes}
+    return OPTIMISED_KERNELS if BuiltinOperator.SUM in operators else "BUILTIN_REF"
+
+
 def run_converted(job: Any, inputs: Dict[str, Any]) -> Any:
-    runner = open_model(job.converted)
+    runner = plain_interpreter(job.converted, kernels_for(job.converted)).get_signature_runner()
     outputs, tensors = runner(**as_fed(runner, inputs)), runner.get_output_details()
     results = []
     for name in job.output_names:

@@ -43,6 +43,10 @@ def chip_remarks(chips: Sequence[Result], results: Sequence[Result]) -> Iterator
         yield "Cycles and memory are each vendor's own estimate, and can't be compared."
     elif any(chip.costs.estimated for chip in chips):
         yield "Cycles and memory are the vendor's estimate."
+    for chip in chips:
+        if fixed := chip.details.get("runtime_bytes"):
+            size, title = amount_words("artifact_bytes", fixed), chip.column.title(chip.version)
+            yield f"{title}: {size} of the artifact is the vendor's code, the same for every model."
     if len({chip.precision for chip in chips if chip.error is not None}) > 1:
         yield "Errors can be compared only within one precision."
 
