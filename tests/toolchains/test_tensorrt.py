@@ -9,7 +9,7 @@ from onnx import parser
 
 from opmatrix.catalog.options import Options
 from opmatrix.engine.evaluator import Evaluator
-from opmatrix.records.case import Case, Cell, Sample
+from opmatrix.records.case import Case, Cell, InputSets, Sample, form_of
 from support.needs import require
 from support.old_python import old_python
 from support.vendors import FAKES, evaluate, with_versions
@@ -91,11 +91,14 @@ def test_an_input_that_gives_a_shape(evaluator, release):
         "g (float[6] x, int64[2] s) => (float[a, b] y) { y = Reshape(x, s) }"
     )
     inputs = {"x": np.arange(6, dtype="float32"), "s": np.array([3, 2])}
-    case = Case.of("reshape", Sample(model.SerializeToString(), inputs))
+    both = [inputs, inputs | {"s": np.array([2, 3])}]
+    sets = InputSets(("tall", "wide"), both.__getitem__, "both", form_of(inputs))
+    case = Case.of("reshape", Sample(model.SerializeToString(), inputs).judged_on(sets))
     column = evaluator.column("tensorrt", release, "default", "fp32")
     evidence = evaluator.examine(Cell(case, column))
     assert evidence.result.status == "pass"
     assert evidence.observation.outputs[0].shape == (3, 2)
+    assert evidence.answer.outputs_of(1)[0].shape == (2, 3)
 
 
 def test_wrong_values_are_a_mismatch(on, release):

@@ -115,6 +115,11 @@ def test_the_compilers_failures(on, channels, status, words):
     assert result.message.endswith(words)
 
 
+def test_a_tool_that_is_killed_from_outside_is_no_fault(on):
+    result = on(NEW, lambda g: conv(g, 105))
+    assert (result.status, "(Killed)" in result.message) == ("unavailable", True)
+
+
 def test_the_inspectors_failure_is_no_verdict_and_names_the_users_node(on):
     result = on(NEW, lambda g: g.Max(conv(g), conv(g)))
     assert (result.status, "compiler" in result.details) == ("pass", True)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Dict, List, Tuple
 
 import driver_cuda
 import driver_execute
+import numpy as np
 import tensorrt as trt
 
 if TYPE_CHECKING:
@@ -16,6 +17,8 @@ NEWEST_GPU_BEFORE = [((7, 2), (8, 0)), ((8, 0), (8, 6)), ((8, 5), (8, 7)), ((10,
 
 # TensorRT logs an error if an object outlives its maker, and that error would be ours.
 _kept: List[Any] = []
+# The engine, the GPU's memory, and the values of the inputs that give a shape.
+Built = Tuple[Any, Any, Dict[str, Any]]
 
 
 def warm_up() -> Dict[str, str]:
@@ -52,15 +55,17 @@ def load(job: "Job") -> Tuple[Any, ...]:
     return builder, _parse(job, builder, logger), config, logger, memory
 
 
-def build(job: "Job", loaded: Tuple[Any, ...]) -> Tuple[Any, Any]:
+def build(job: "Job", loaded: Tuple[Any, ...]) -> Built:
     builder, network, config, logger, memory = loaded
-    _fix_shape_inputs(job, builder, network, config)
-    return _build(job, builder, network, config, logger), memory
+    pinned = _fix_shape_inputs(job, builder, network, config)
+    return _build(job, builder, network, config, logger), memory, pinned
 
 
-def execute(job: "Job", built: Tuple[Any, Any], inputs: Dict[str, Any]) -> List[Any]:
-    engine, memory = built
+def execute(job: "Job", built: Built, inputs: Dict[str, Any]) -> List[Any]:
+    engine, memory, pinned = built
     job.inputs = inputs
+    if any(not np.array_equal(inputs[name], values) for name, values in pinned.items()):
+        engine, memory, _ = build(job, load(job))  # An engine takes only the shapes it was told.
     try:
         context = _keep(engine.create_execution_context())
         if context is None:
@@ -71,7 +76,7 @@ def execute(job: "Job", built: Tuple[Any, Any], inputs: Dict[str, Any]) -> List[
     return [_widen(outputs[name], job.prepared[name]) for name in job.output_names]
 
 
-def save(job: "Job", built: Tuple[Any, Any]) -> str:
+def save(job: "Job", built: Built) -> str:
     with open("model.engine", "wb") as file:
         file.write(built[0].serialize())
     return "model.engine"
@@ -129,7 +134,7 @@ def _parse(job: "Job", builder: Any, logger: Any) -> Any:
     return network
 
 
-def _fix_shape_inputs(job: "Job", builder: Any, network: Any, config: Any) -> None:
+def _fix_shape_inputs(job: "Job", builder: Any, network: Any, config: Any) -> Dict[str, Any]:
     """An input that gives a shape, as Reshape's second does, needs its values at build time."""
     inputs = [network.get_input(index) for index in range(network.num_inputs)]
     names = [tensor.name for tensor in inputs if tensor.is_shape_tensor]
@@ -139,6 +144,7 @@ def _fix_shape_inputs(job: "Job", builder: Any, network: Any, config: Any) -> No
             values = driver_execute.fed(job, name).ravel().tolist()
             profile.set_shape_input(name, values, values, values)
         config.add_optimization_profile(profile)
+    return {name: job.inputs[name] for name in names}
 
 
 def _build(job: "Job", builder: Any, network: Any, config: Any, logger: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 
 import onnx
 
-from opmatrix import CpuNode, Observation, Reading, node_label
+from opmatrix import CpuNode, Observation, Reading, Unavailable, node_label
 
 from .adapter_layers import translate
 
@@ -30,6 +30,11 @@ COMPILER_ERROR = re.compile(
     r"|((?:Segmentation fault|Bus error|Floating point exception|Illegal instruction).*)",
     re.MULTILINE,
 )
+# The shell's words for a signal that no program brings on itself.
+KILLED_FROM_OUTSIDE = re.compile(
+    r"(?:^|: line \d+: +\d+ )(Killed|Terminated|Hangup|(?:CPU time|File size) limit exceeded)\b",
+    re.MULTILINE,
+)
 UNSUPPORTED = re.compile(
     r"unsupported|(?:not|only) support|not been implemented|is an unknown op", re.IGNORECASE
 )
@@ -50,6 +55,11 @@ class Placed:
 
 
 def read(seen: Observation, model: onnx.ModelProto) -> Reading:
+    if seen.ending == "refused" and (killed := KILLED_FROM_OUTSIDE.search(seen.log)):
+        raise Unavailable(
+            f"a tool of the compiler was stopped from outside ({killed[1]}); if the machine ran "
+            "out of memory, lower -n"
+        )
     placements = {"inspector": list(_inspected(seen)), "compiler": list(_compiled(seen))}
     details: dict[str, Any] = {}
     on_cpu: dict[str, CpuNode] = {}

@@ -217,6 +217,9 @@ class _Engine:
 
     def _run(self):
         arrays = {value.name: self._read(value) for value in self._network.inputs}
+        if any(list(arrays[name]) != told for name, told in self._config.profile.items()):
+            _log_error("Supplied binding shapes exceed min ~ max range of the profile")
+            return False
         for node in self._network.nodes:
             array = OPERATORS[node.operator](*(arrays[name] for name in node.inputs))
             if array.dtype.kind == "f" and BuilderFlag.FP16 in self._config.flags:
