@@ -132,6 +132,12 @@ def test_a_configuration_that_leaves_out_a_memory_is_the_users_mistake(run, tmp_
     assert (done.returncode, "memory not configured" in done.stderr) == (2, True)
 
 
+def test_an_option_that_an_old_vela_refuses_is_the_users_mistake(run):
+    cell = "conv_relu.opset13-vela-3.12.0-ethos-u55-128-int8"
+    done = run("run", "-k", cell, "-n", 0, "--option", "system_config=Typo")
+    assert (done.returncode, "refuses these options" in done.stderr) == (2, True), done.stdout
+
+
 @pytest.mark.parametrize(("size", "status"), [(4096, "unsupported"), (65536, "pass")])
 def test_a_model_must_fit_the_arena(check, size, status):
     (result,) = check(conv, "-t", "vela@latest", "--option", f"arena_cache_size={size}")

@@ -55,10 +55,25 @@ def require_fit(job: Any, summary: List[Dict[str, str]]) -> None:
             job.refuse(f"it doesn't fit: it needs {needs} bytes, and arena_cache_size is {has}")
 
 
-def build(job: Any, loaded: None) -> None:
-    from ethosu.vela import vela
+def reject_what_vela_rejects(job: Any) -> None:
+    """3.12 catches these errors itself, and then ends as it does on a model that it refuses."""
     from ethosu.vela.errors import CliOptionError, ConfigOptionError
 
+    def rejecting(describe: Any) -> Any:
+        def made(error: Any, *arguments: Any, **named: Any) -> None:
+            describe(error, *arguments, **named)
+            job.reject_options(error.data)
+
+        return made
+
+    for kind in (CliOptionError, ConfigOptionError):
+        kind.__init__ = rejecting(kind.__init__)
+
+
+def build(job: Any, loaded: None) -> None:
+    from ethosu.vela import vela
+
+    reject_what_vela_rejects(job)
     accelerator = job.options.get("accelerator", job.target)
     require_options_that_work(job, accelerator)
     flags = ["--accelerator-config", accelerator, "--output-dir", "out", "--verbose-performance"]
@@ -68,8 +83,6 @@ def build(job: Any, loaded: None) -> None:
     print("vela", *flags, job.converted, flush=True)
     try:
         status = vela.main([*flags, job.converted])
-    except (CliOptionError, ConfigOptionError) as error:
-        job.reject_options(error.data)
     except RuntimeError as error:
         if "config" in job.options and "memory not configured" in str(error):
             job.reject_options(f"the configuration file of {job.target}: {error}")
