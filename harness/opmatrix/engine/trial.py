@@ -1,6 +1,5 @@
 """One try of one cell: executor, adapter, references, judge."""
 
-import shutil
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -17,8 +16,10 @@ from opmatrix.catalog.manifests import DeviceRunner
 from opmatrix.catalog.options import Options
 from opmatrix.catalog.rules import Rules
 from opmatrix.catalog.toolchains import Toolchain
+from opmatrix.catalog.vendor_options import calibrates
 from opmatrix.devices.access import DeviceAccess
 from opmatrix.devices.running import run_on_device
+from opmatrix.engine import artifacts
 from opmatrix.engine.columns import device_kind, uses_runner
 from opmatrix.engine.judge.converted import beside_converted, is_converters_fault
 from opmatrix.engine.judge.expectations import Criteria, Expectations
@@ -94,7 +95,7 @@ class Bench:
                 verdict, facts["details"] = self._predict(toolchain, column, references)
                 return Trial(verdict, facts)
             self.runtime.start()
-        if column.precision == "int8":
+        if is_calibrated := calibrates(column, toolchain):
             sample = sample.judged_in("int8")
             facts |= _calibration_facts(sample)
         keeps = bool(self._options.artifacts) and not cell.case.is_candidate
@@ -103,13 +104,14 @@ class Bench:
         prepared = prepared_form(toolchain, sample)
         limits = Limits(cell.case.time_limit or self._limits.timeout, self._limits.memory)
         order = Order(sample, references.output_names, column, limits, prepared, task, keeps)
+        order = replace(order, is_calibrated=is_calibrated)
         if column.device:
             order = self._for_device(order, toolchain, lane)
         builds_anew = keeps or task == "inspect" or (column.device and not order.only_builds)
         answer = lane.observe(toolchain, order, None if builds_anew else artifact_key)
         if keeps and answer.artifact and self._options.artifacts:
             folder = Destination(Path(self._options.artifacts), self._options.force)
-            _keep(answer.artifact, folder, cell.id)
+            artifacts.keep(answer.artifact, folder, cell.id)
         elif keeps and answer.seen.depth and toolchain.name not in self._gave_no_artifact:
             self._gave_no_artifact.add(toolchain.name)
             self._progress(f"Notice: the driver of {toolchain.name} writes no artifact to keep")
@@ -274,11 +276,6 @@ def _calibration_facts(sample: Sample) -> dict[str, Any]:
         "held_out": sample.holds_out and not shared,
         "judged_calibration_sets": shared,
     }
-
-
-def _keep(artifact: Path, folder: Destination, cell_id: str) -> None:
-    with folder.writing() as batch:
-        shutil.copyfile(artifact, batch.path(f"{cell_id}{artifact.suffix}"))
 
 
 def _describe(model: onnx.ModelProto, sample: Sample) -> dict[str, Any]:

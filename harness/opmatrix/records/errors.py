@@ -25,6 +25,10 @@ class NoCalibration(BadInput):
         )
 
 
+class OptionsRefused(BadInput):
+    """The user's mistake, unless another of the versions and targets asked for takes them."""
+
+
 class Unavailable(Exception):
     """The cell can't run here. The message says what would make it run."""
 
