@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 import onnx
 
-from opmatrix.engine.judge.values import PLAIN_LIMIT
+from opmatrix.engine.judge.limits import PLAIN_LIMIT
 from opmatrix.graphs.intermediates import Runner
 from opmatrix.graphs.nodes import all_nodes, is_setting
 from opmatrix.graphs.rewrites.ranges import ANY, range_of
