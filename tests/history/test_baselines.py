@@ -75,9 +75,32 @@ def test_a_diff_minds_which_nodes_are_on_the_cpu_and_not_their_order():
     assert diff([old], [more]).regressed
 
 
-def test_a_diff_tells_one_signal_from_another():
-    old, new = (result("a", "crash", signal=name) for name in ("SIGABRT", "SIGSEGV"))
-    assert diff([old], [new]).changed == [(old, new)]
+VERDICTS = [each for each in Status if each.is_verdict]
+
+
+@pytest.mark.parametrize("before", VERDICTS)
+def test_a_diff_fails_exactly_where_the_baseline_does(before, tmp_path):
+    old = result("a", before)
+    update(tmp_path, [old])
+    _, listed = listed_faults(tmp_path, old.column)
+    for after in VERDICTS:
+        new = result("a", after)
+        assert (diff([old], [new]).exit_status == 1) == with_change(new, listed).fails(), after
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "kind"),
+    [
+        ("unsupported", "crash", "regressed"),
+        ("crash", "mismatch", "regressed"),
+        ("mismatch", "crash", "changed"),
+        ("error", "crash", "changed"),
+        ("crash", "unsupported", "improved"),
+    ],
+)
+def test_no_failure_is_better_than_another_but_a_plain_refusal(before, after, kind):
+    found = diff([result("a", before)], [result("a", after)])
+    assert (len(getattr(found, kind)), found.exit_status) == (1, kind != "improved")
 
 
 def test_an_update_touches_only_what_was_covered_and_keeps_comments(tmp_path):

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast, get_args
 
@@ -14,7 +14,9 @@ from opmatrix.history.baseline_file import FLAKY, BaselineFile, Entry, read_base
 from opmatrix.records.case import slug
 from opmatrix.records.column import SIMULATED_SUFFIX, Column, Precision
 from opmatrix.records.errors import BadInput
+from opmatrix.records.outputs import Cause
 from opmatrix.records.result import PRECISION_LOSS, Change, Result, Status
+from opmatrix.records.standing import Standing, change_between, newly_on_cpu
 from opmatrix.writing.destination import updating
 
 _INHERITED = "# not run on this version; from "
@@ -63,35 +65,27 @@ def with_change(result: Result, listed: Mapping[str, Entry] | None) -> Result:
         change = Change.EXPECTED
     elif result.flaky and not always_new:
         change = Change.FLAKY
-    elif not result.status.is_fault:
-        change = Change.FIXED if entry else Change.EXPECTED
-    elif entry is None:
-        change, new_nodes = Change.REGRESSED, result.cpu_nodes
-    elif new_nodes := _newly_on_cpu(result, entry):
-        change = Change.REGRESSED
     else:
-        change = _between_faults(result, entry)
+        old, new = _standings(result, entry)
+        change, new_nodes = change_between(old, new), newly_on_cpu(old, new)
+        if result.flaky and change is Change.IMPROVED:
+            change = Change.CHANGED  # Its other tries had other faults.
     return msgspec.structs.replace(result, change=change, listed=word, new_cpu_nodes=new_nodes)
 
 
-def _newly_on_cpu(result: Result, entry: Entry) -> tuple[str, ...]:
-    if entry.cpu_nodes is not None:
-        return tuple(node for node in result.cpu_nodes if node not in entry.cpu_nodes)
+def _standings(result: Result, entry: Entry | None) -> tuple[Standing, Standing]:
+    """The listed one and the result's."""
+    new = Standing.of(result)
+    if entry is None:
+        return Standing(Status.PASS, cpu_nodes=()), new
+    cause: Cause | None = "precision" if entry.signature == PRECISION_LOSS else None
+    old = Standing(Status(entry.status), cause, entry.cpu_nodes)
     # Format 1 has only a signature, which names the operators unless it was cut short.
     operators = entry.signature.removeprefix("fallback:compile:")
-    if entry.status != Status.FALLBACK or operators == entry.signature or "~" in operators:
-        return ()
-    return tuple(each for each in result.cpu_operators if each not in operators.split("+"))
-
-
-def _between_faults(result: Result, entry: Entry) -> Change:
-    if result.status != entry.status:
-        is_milder = result.status.is_milder_than(Status(entry.status)) and not result.flaky
-        return Change.IMPROVED if is_milder else Change.CHANGED
-    if entry.signature == PRECISION_LOSS and result.cause == "toolchain":
-        return Change.CHANGED
-    has_fewer = len(result.cpu_nodes) < len(entry.cpu_nodes or ())
-    return Change.IMPROVED if has_fewer else Change.EXPECTED
+    if entry.cpu_nodes is None and operators != entry.signature and "~" not in operators:
+        old = replace(old, cpu_nodes=tuple(operators.split("+")))
+        return old, replace(new, cpu_nodes=result.cpu_operators)
+    return old, new
 
 
 def _leaves_open(result: Result, word: str | None) -> bool:

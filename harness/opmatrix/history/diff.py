@@ -8,12 +8,10 @@ import msgspec
 
 from opmatrix.catalog.toolchains import nearest_earlier, version_order
 from opmatrix.records.errors import BadInput, Exit
-from opmatrix.records.result import Result, Status
+from opmatrix.records.result import Change, Result, Status
+from opmatrix.records.standing import Standing, change_between, newly_on_cpu
 
 Pair = tuple[Result, Result]
-# How bad each is for someone who upgrades. Wrong numbers are worst: nothing warns of them.
-_HARM = {Status.PASS: 0, Status.DISPUTED: 0, Status.FALLBACK: 1, Status.MISMATCH: 3}
-_REFUSAL_HARM = 2
 # A file's size moves by less than this with the length of a name or a date in it.
 _LEAST_MOVE = 0.01
 # A measured time moves by less than this with a board's heat and load.
@@ -47,39 +45,24 @@ class Diff:
 
     @property
     def exit_status(self) -> Exit:
-        if self.regressed:
+        if self.regressed or self.changed:
             return Exit.FAULT
-        compared = self.changed or self.improved or self.fixed or self.flaky or self.same
+        compared = self.improved or self.fixed or self.flaky or self.same
         return Exit.OK if compared else Exit.NO_VERDICT
 
     def _bin(self, old: Result, new: Result) -> list[Pair]:
         if not (old.status.is_verdict and new.status.is_verdict) or old.simulated != new.simulated:
             return self.not_comparable
-        before, after = (_HARM.get(side.status, _REFUSAL_HARM) for side in (old, new))
-        newly_blamed = (old.cause, new.cause) == ("precision", "toolchain")
-        if before == after == 0 or (_outcome(old) == _outcome(new) and not newly_blamed):
+        change = change_between(Standing.of(old), Standing.of(new))
+        if change is Change.EXPECTED:
             return self.same
         if any(side.flaky or side.listed == "flaky" for side in (old, new)):
             return self.flaky
-        if after > before or newly_on_cpu(old, new) or newly_blamed:
-            return self.regressed
-        if after <= 1 and old.status is Status.MISMATCH and new.unchecked:
+        if change.is_worse:
+            return self.regressed if change is Change.REGRESSED else self.changed
+        if old.status is Status.MISMATCH and new.unchecked:
             return self.not_comparable  # The values that were wrong were not looked at again.
-        if not after:
-            return self.fixed
-        has_fewer = old.status is new.status and len(new.cpu_nodes) < len(old.cpu_nodes)
-        return self.improved if has_fewer or new.status.is_milder_than(old.status) else self.changed
-
-
-def newly_on_cpu(old: Result, new: Result) -> tuple[str, ...]:
-    """Empty where the old side failed before it placed its nodes."""
-    was_placed = old.status in (Status.PASS, Status.DISPUTED, Status.FALLBACK, Status.MISMATCH)
-    return tuple(node for node in new.cpu_nodes if was_placed and node not in old.cpu_nodes)
-
-
-def _outcome(result: Result) -> object:
-    # Not the signature: a crash's offsets and a refusal's wording move between versions.
-    return result.status, result.signal, frozenset(result.cpu_nodes)
+        return self.fixed if change is Change.FIXED else self.improved
 
 
 def _versions(results: Iterable[Result]) -> dict[str, set[str]]:
@@ -117,7 +100,8 @@ def diff(
             continue
         earlier = candidates[-1]
         matched.add(earlier.id)
-        result = msgspec.structs.replace(result, new_cpu_nodes=newly_on_cpu(earlier, result))
+        new_nodes = newly_on_cpu(Standing.of(earlier), Standing.of(result))
+        result = msgspec.structs.replace(result, new_cpu_nodes=new_nodes)
         moves = list(_cost_moves(earlier, result, cost_limits or {}))
         found.costs += moves
         is_too_dear = any(move.is_past_limit for move in moves)

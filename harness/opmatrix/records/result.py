@@ -47,14 +47,9 @@ class Status(StrEnum):
     def is_fault(self) -> bool:
         return self.is_verdict and self not in (Status.PASS, Status.DISPUTED)
 
-    def is_milder_than(self, other: "Status") -> bool:
-        """Of two faults. A model that works beats any failure, and a plain refusal the others."""
-        order = {Status.FALLBACK: 0, Status.UNSUPPORTED: 1}
-        return order.get(self, 2) < order.get(other, 2)
-
 
 class Change(StrEnum):
-    """What a result means against a baseline."""
+    """What a result means against an earlier one, or against a baseline."""
 
     EXPECTED = "expected"
     REGRESSED = "regressed"
@@ -62,6 +57,10 @@ class Change(StrEnum):
     IMPROVED = "improved"
     CHANGED = "changed"
     FLAKY = "flaky"
+
+    @property
+    def is_worse(self) -> bool:
+        return self in (Change.REGRESSED, Change.CHANGED)
 
 
 class Result(msgspec.Struct, frozen=True, kw_only=True):
@@ -186,4 +185,4 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
             return self.status.is_fault and not self.flaky
         if self.change in (Change.FIXED, Change.IMPROVED):
             return strict
-        return self.change in (Change.REGRESSED, Change.CHANGED)
+        return self.change.is_worse
