@@ -17,9 +17,10 @@ from pathlib import Path
 import psutil
 
 from opmatrix.catalog.cases import find_cases
+from opmatrix.catalog.flags import ModelSettings
 from opmatrix.catalog.home import builtin_folder
 from opmatrix.catalog.model_settings import file_case
-from opmatrix.catalog.options import ModelSettings, Options
+from opmatrix.catalog.options import Options
 from opmatrix.engine.evaluator import Evaluator
 from opmatrix.graphs.generator.drawing import Generator
 from opmatrix.records.errors import BadInput

@@ -10,8 +10,9 @@ from collections import Counter
 from pathlib import Path
 
 from opmatrix.catalog.cases import find_case
+from opmatrix.catalog.flags import ModelSettings
 from opmatrix.catalog.matrix import parse_cell_id
-from opmatrix.catalog.options import ModelSettings, Options
+from opmatrix.catalog.options import Options
 from opmatrix.engine.columns import column_of_id
 from opmatrix.engine.evaluator import Evaluator
 from opmatrix.records.case import Case, Cell

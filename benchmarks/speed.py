@@ -25,8 +25,9 @@ import onnx
 import psutil
 
 from opmatrix.catalog.cases import find_cases
+from opmatrix.catalog.flags import ModelSettings
 from opmatrix.catalog.model_settings import file_case
-from opmatrix.catalog.options import ModelSettings, Options
+from opmatrix.catalog.options import Options
 from opmatrix.catalog.toolchains import CONVERTER
 from opmatrix.engine.evaluator import Evaluator
 from opmatrix.executors.capacity import worker_count

@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from opmatrix.catalog.families import WHOLE_SUITE, Family, describe_error
+from opmatrix.catalog.flags import ModelSettings
 from opmatrix.catalog.home import builtin_folder
 from opmatrix.catalog.model_settings import file_case
 from opmatrix.catalog.modules import import_file
-from opmatrix.catalog.options import ModelSettings
 from opmatrix.catalog.walk import case_files, is_plainly_in, refuse_other_formats
 from opmatrix.records.case import Case, Sample, slug
 from opmatrix.records.errors import BadInput, Unavailable

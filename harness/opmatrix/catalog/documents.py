@@ -1,30 +1,21 @@
 """Reads the files that people write by hand, so that a mistake names its file, line and key."""
 
 import difflib
-import json
 import re
 import tomllib
+from argparse import ArgumentTypeError
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 
+from opmatrix.catalog.flags import Declaration
 from opmatrix.records.errors import BadInput
+from opmatrix.records.text_files import read_text
 
 T = TypeVar("T")
 FORMAT = 1
-
-
-def read_text(path: Path) -> str:
-    try:
-        content = path.read_bytes()
-        # Windows editors and shells write a byte order mark, or UTF-16.
-        return "\n".join(re.split(r"\r\n?|\n", content.decode(json.detect_encoding(content))))
-    except UnicodeDecodeError as error:
-        line = error.object[: error.start].count(b"\n") + 1
-        raise BadInput(f"{path}:{line}: this is not UTF-8 text; save the file as UTF-8") from None
-    except OSError as error:
-        raise BadInput(f"{path}: {error.strerror}") from None
 
 
 def refuse_newer(place: object, found: object, newest: int) -> None:
@@ -49,52 +40,37 @@ def convert(path: Path, data: Any, kind: type[T], *table: str) -> T:
     try:
         return msgspec.convert(data, kind)
     except msgspec.ValidationError as error:
-        problem, _, place = str(error).partition(" - at `$")
-        keys = [*table, *_keys(data, kind, place)]
-        if unknown := re.search(r"unknown field `(.*)`", problem):
-            fields = getattr(kind, "__struct_fields__", ()) if len(keys) == len(table) else ()
-            nearest = difflib.get_close_matches(unknown[1], fields, n=1)
-            keys, problem = (
-                [*keys, unknown[1]],
-                "unknown key" + "".join(f"; is it {n}?" for n in nearest),
-            )
-        elif problem.startswith("Invalid enum value") and (choices := _choices(kind, keys[-1])):
-            problem = f"{problem.removeprefix('Invalid enum value ')} is not one of {choices}"
-        raise mistake(path, keys, problem) from None
+        raise mistake(path, list(table), str(error)) from None
 
 
-def _choices(kind: type, key: str) -> str:
-    """The words that a key of this name may have, in `kind` or in a table within it."""
-    for table in msgspec.json.schema(kind)["$defs"].values():
-        described = table.get("properties", {}).get(key, {})
-        for option in (described, *described.get("anyOf", ())):
-            if "enum" in option:
-                return ", ".join(option["enum"])
-    return ""
+def read_settings(
+    path: Path, data: Any, declared: Mapping[str, Declaration], tables: type[T], *table: str
+) -> tuple[dict[str, Any], T]:
+    """The declared settings by their fields' names, and all other keys as `tables`."""
+    names = {each.key or name: name for name, each in declared.items() if each.is_stored}
+    given = convert(path, data, dict[str, Any], *table)
+    others = {key: value for key, value in given.items() if key not in names}
+    known = [*names, *getattr(tables, "__struct_fields__", ())]
+    for key in (each for each in others if each not in known):
+        nearest = difflib.get_close_matches(key, known, n=1)
+        problem = f"unknown key; is it {nearest[0]}?" if nearest else "unknown key"
+        raise mistake(path, [*table, key], problem)
+    values = {}
+    for key in (each for each in given if each in names):
+        declaration = declared[names[key]]
+        try:
+            value = declaration.read(given[key])
+        except ArgumentTypeError as error:
+            raise mistake(path, [*table, key], str(error)) from None
+        values[names[key]] = resolved(value, path.parent) if declaration.is_path else value
+    return values, convert(path, others, tables, *table)
 
 
-def _keys(data: Any, kind: type, place: str) -> list[str]:
-    """The keys down to a mistake. msgspec writes `[...]` for a key of a table of tables, so the
-    key is found by converting each alone."""
-    keys: list[str] = []
-    root = table = dict(data) if isinstance(data, dict) else data
-    for field, index in re.findall(r"\.(\w+)|\[(\d+|\.\.\.)\]", place):
-        if index.isdigit():
-            keys.append(f"[{index}]")
-            table = table[int(index)]
-            continue
-        for key, value in [] if field else list(table.items()):
-            table.clear()
-            table[key] = value
-            try:
-                msgspec.convert(root, kind)
-            except msgspec.ValidationError as error:
-                if str(error).endswith(place):
-                    field = key
-                    break
-        keys.append(field)
-        table = table.get(field)
-    return keys
+def resolved(paths: Any, folder: Path) -> Any:
+    """One path or a tuple of them, as seen from the folder."""
+    if isinstance(paths, tuple):
+        return tuple(resolved(each, folder) for each in paths)
+    return str(folder / Path(paths.replace("\\", "/")).expanduser())
 
 
 def mistake(path: Path, keys: list[str], problem: str) -> BadInput:

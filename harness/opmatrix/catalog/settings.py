@@ -1,41 +1,30 @@
 """`opmatrix.toml` or `[tool.opmatrix]`, and the flags that override it."""
 
 import re
-from argparse import ArgumentTypeError
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any
 
 import msgspec
 
 from opmatrix.catalog.devices import Device, address_problem, find_device
-from opmatrix.catalog.documents import FORMAT, convert, mistake, read_toml
-from opmatrix.catalog.flags import memory_size
+from opmatrix.catalog.documents import FORMAT, mistake, read_settings, read_toml, resolved
+from opmatrix.catalog.flags import ModelSettings, declarations, flag_of
 from opmatrix.catalog.manifests import Target, locate_files
-from opmatrix.catalog.options import DATA_PATHS, ModelSettings, Options
+from opmatrix.catalog.options import Options
 from opmatrix.catalog.task_names import function_of
-from opmatrix.records.column import Column, Precision
+from opmatrix.records.column import Column
 from opmatrix.records.costs import COST_NAMES
 from opmatrix.records.task import TASK_NAMES
-
-_PLAIN_MODEL_FLAGS = (*DATA_PATHS, "mean", "std", "channels", "resize", "task", "max_drop")
 
 
 class _NamedTask(msgspec.Struct, forbid_unknown_fields=True):
     function: str
 
 
-class _Settings(msgspec.Struct, forbid_unknown_fields=True):
+class _SettingsTables(msgspec.Struct):
     format: int = FORMAT
-    toolchains: tuple[str, ...] | None = None
-    targets: tuple[str, ...] | None = None
-    precisions: tuple[Precision | Literal["all"], ...] | None = None
-    executor: Literal["auto", "local", "docker", "simulated"] | None = None
-    no_simulate: bool | None = None
-    timeout: Annotated[float, msgspec.Meta(gt=0, lt=100_000)] | None = None
-    memory: str | None = None
-    baseline: str | None = None
-    toolchain_dirs: tuple[str, ...] = ()
     target: dict[str, dict[str, Target]] = {}
     cost_limits: dict[str, str] = {}
     device: dict[str, Device] = {}
@@ -54,40 +43,32 @@ def _find(start: Path) -> tuple[Path, Any, list[str]] | None:
     return None
 
 
-def _read(path: Path, data: Any, table: list[str]) -> dict[str, Any]:
-    settings = convert(path, data, _Settings, *table)
-    values = msgspec.structs.asdict(settings)
-    del values["format"], values["target"]
-    values["named_devices"] = values.pop("device")
-    for name, device in settings.device.items():
+def _read(path: Path, data: Any, table: list[str]) -> Options:
+    values, tables = read_settings(path, data, declarations(Options), _SettingsTables, *table)
+    for name, device in tables.device.items():
         _check_device(path, [*table, "device", name], device)
-    try:
-        values["memory"] = settings.memory and memory_size(settings.memory)
-    except ArgumentTypeError as error:
-        raise mistake(path, [*table, "memory"], str(error)) from None
-
-    for name, limit in settings.cost_limits.items():
+    cost_limits = {}
+    for name, limit in tables.cost_limits.items():
         percent = re.fullmatch(r"\s*\+?(\d+(?:\.\d+)?)\s*%\s*", limit)
         if name not in COST_NAMES or not percent:
             problem = f'give one of {", ".join(COST_NAMES)} a limit such as "5%"'
             raise mistake(path, [*table, "cost_limits", name], problem)
-        values["cost_limits"] = values["cost_limits"] | {name: float(percent[1]) / 100}
-
-    def beside(name: str) -> str:
-        return str(path.parent / Path(name.replace("\\", "/")).expanduser())
-
-    for name, task in settings.task.items():
+        cost_limits[name] = float(percent[1]) / 100
+    for name, task in tables.task.items():
         if name in TASK_NAMES or not function_of(task.function):
             problem = 'give it a name of its own, and write function = "FILE.py:NAME"'
             raise mistake(path, [*table, "task", name], problem)
-    values["task"] = {name: beside(task.function) for name, task in settings.task.items()}
-    values["baseline"] = settings.baseline and beside(settings.baseline)
-    values["toolchain_dirs"] = tuple(map(beside, settings.toolchain_dirs))
-    values["added_targets"] = {
-        toolchain: locate_files(path, [*table, "target", toolchain], targets)
-        for toolchain, targets in settings.target.items()
-    }
-    return {key: value for key, value in values.items() if value}
+    tasks = {name: resolved(task.function, path.parent) for name, task in tables.task.items()}
+    return Options(
+        **values,
+        model=ModelSettings(named_tasks=tasks),
+        named_devices=tables.device,
+        cost_limits=cost_limits,
+        added_targets={
+            toolchain: locate_files(path, [*table, "target", toolchain], targets)
+            for toolchain, targets in tables.target.items()
+        },
+    )
 
 
 def _check_device(path: Path, keys: list[str], device: Device) -> None:
@@ -102,27 +83,25 @@ def _check_device(path: Path, keys: list[str], device: Device) -> None:
 
 def read_options(flags: Mapping[str, Any], start: Path) -> Options:
     """`flags` are named as in `catalog.flags`, with underscores. Paths are relative to `start`."""
+    values = {}
+    for name, declaration in (declarations(Options) | declarations(ModelSettings)).items():
+        if (given := flags.get(flag_of(name, declaration).replace("-", "_"))) not in (None, ""):
+            values[name] = type(declaration.default)(given) if isinstance(given, list) else given
+    return over_settings(values, start)
+
+
+def over_settings(values: Mapping[str, Any], start: Path) -> Options:
+    """The nearest settings, with these values, by their fields' names, in place of theirs."""
     found = _find(start)
-    values = _read(*found) if found else {}
-    for name in ("toolchain", "target", "precision", "device"):
-        if flags.get(name):
-            values[f"{name}s"] = tuple(flags[name])
-    for name in ("executor", "no_simulate", "no_cache", "force", "timeout", "memory"):
-        if flags.get(name):
-            values[name] = flags[name]
-    for name in ("baseline", "artifacts", "outputs"):
-        if flags.get(name):
-            values[name] = str(start / flags[name])
-    values["vendor_options"] = dict(flags.get("option") or ())
-    values["model"] = ModelSettings(
-        shapes=dict(flags.get("shape") or ()),
-        tolerances=dict(flags.get("tolerance") or ()),
-        named_tasks=values.pop("task", {}),
-        **{name: flags[name] for name in _PLAIN_MODEL_FLAGS if flags.get(name) not in (None, "")},
-    )
-    given = tuple(str(start / folder) for folder in flags.get("toolchain_dir") or ())
-    values["toolchain_dirs"] = values.get("toolchain_dirs", ()) + given
-    options = Options(**values)
+    stored, of_matrix = _read(*found) if found else Options(), declarations(Options)
+    own = {
+        name: resolved(value, start) if of_matrix[name].is_path else value
+        for name, value in values.items()
+        if name in of_matrix
+    }
+    own["toolchain_dirs"] = stored.toolchain_dirs + own.get("toolchain_dirs", ())
+    model = replace(stored.model, **{name: values[name] for name in values.keys() - own.keys()})
+    options = replace(stored, **own, model=model)
     for name in options.devices:
         find_device(name, options.named_devices)
     return options
@@ -146,11 +125,12 @@ def model_flags(settings: ModelSettings) -> list[str]:
     flags = []
     for name, sizes in settings.shapes.items():
         flags += ["--shape", f"{name}={'x'.join(map(str, sizes))}"]
-    for name in _PLAIN_MODEL_FLAGS:
-        if isinstance(value := getattr(settings, name), tuple):
-            flags.append(f"--{name}={','.join(f'{number:g}' for number in value)}")
-        elif value is not None:
-            flags += [f"--{name.replace('_', '-')}", str(value)]
+    for name, declaration in declarations(ModelSettings).items():
+        flag, value = flag_of(name, declaration), getattr(settings, name)
+        if isinstance(value, tuple):
+            flags.append(f"--{flag}={','.join(f'{number:g}' for number in value)}")
+        elif isinstance(value, str | float):
+            flags += [f"--{flag}", str(value)]
     for output, limit in settings.tolerances.items():
         flags.append(f"--tolerance={output}={limit!r}" if output else f"--tolerance={limit!r}")
     return flags

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from opmatrix.catalog.options import ModelSettings
+from opmatrix.catalog.flags import ModelSettings
 from opmatrix.records.errors import BadInput
 from opmatrix.records.task import TASK_NAMES, TaskRequest
 

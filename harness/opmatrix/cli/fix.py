@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from opmatrix.catalog.flags import frozen_input
+from opmatrix.catalog.flag_values import frozen_input
 from opmatrix.catalog.toolchains import split_choice
 from opmatrix.cli.common import (
     add_matrix_options,

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from opmatrix.catalog.options import ModelSettings
+from opmatrix.catalog.flags import ModelSettings
 from opmatrix.cli.output import BESIDE_A_FIXED_MODEL, BESIDE_ANY_MODEL, stage_output, writing_output
 from opmatrix.engine.evaluator import Evaluator
 from opmatrix.graphs.division import Division

@@ -5,13 +5,11 @@ import shlex
 from dataclasses import replace
 from pathlib import Path
 
-import msgspec
-
 from opmatrix.catalog.cases import find_cases
-from opmatrix.catalog.flags import RUN_FLAGS
+from opmatrix.catalog.flags import RUN_FLAGS, ModelSettings
 from opmatrix.catalog.home import builtin_folder
 from opmatrix.catalog.model_settings import file_case
-from opmatrix.catalog.options import ModelSettings, Options
+from opmatrix.catalog.options import Options
 from opmatrix.cli.common import (
     add_matrix_options,
     emit_json,
@@ -69,7 +67,7 @@ def main(args: argparse.Namespace) -> int:
     options = options_from(args)
     request = _request(args, options)
     limit = args.timeout or min(options.timeout, SECONDS_FOR_A_GRAPH)
-    options = msgspec.structs.replace(options, timeout=limit, no_cache=True)
+    options = replace(options, timeout=limit, no_cache=True)
     _refuse_other_run(args.out)
     with claim_folder(args.out), open_evaluator(options) as evaluator:
         with show_progress() as progress:

@@ -3,18 +3,19 @@
 import argparse
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
-import msgspec
 import onnx
 
+from opmatrix.catalog.flags import ModelSettings
 from opmatrix.catalog.model_settings import (
     read_model_settings,
     settings_path,
     settings_text,
     without_task,
 )
-from opmatrix.catalog.options import ModelSettings, Options
+from opmatrix.catalog.options import Options
 from opmatrix.engine.evaluator import Evaluator
 from opmatrix.graphs.external import external_files
 from opmatrix.graphs.files import save_sample
@@ -95,7 +96,7 @@ def stage_output(
     # A task is of the whole model, on all its inputs.
     if not (inputs and sample.task and list(sample.task.outputs) == outputs):
         kept = without_task(kept)
-    kept = msgspec.structs.replace(
+    kept = replace(
         kept,
         shapes={},
         named_tasks={},

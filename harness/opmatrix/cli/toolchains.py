@@ -2,9 +2,8 @@
 
 import argparse
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
-
-import msgspec
 
 from opmatrix.catalog.added import add_version, added_versions, forget_version
 from opmatrix.catalog.options import Options
@@ -81,7 +80,7 @@ def _list(args: argparse.Namespace, options: Options) -> int:
 
 def _install(args: argparse.Namespace, options: Options) -> int:
     status = Exit.OK
-    real_only = msgspec.structs.replace(options, no_simulate=True)
+    real_only = replace(options, no_simulate=True)
     for toolchain, version, named in _versions(options):
         source = toolchain.versions[version]
         # Gigabytes are pulled only for a toolchain that is asked for.
@@ -150,7 +149,7 @@ def _doctor(args: argparse.Namespace, options: Options) -> int:
     from opmatrix.searches.conformance import try_known_good
 
     results = []
-    with open_evaluator(msgspec.structs.replace(options, no_simulate=True)) as evaluator:
+    with open_evaluator(replace(options, no_simulate=True)) as evaluator:
         for column in (columns := evaluator.columns()):
             results.append(result := try_known_good(evaluator, column))
             if not args.json:
@@ -170,7 +169,7 @@ def _doctor(args: argparse.Namespace, options: Options) -> int:
 def _conform(args: argparse.Namespace, options: Options) -> int:
     from opmatrix.searches.conformance import check_column, check_folder
 
-    with open_evaluator(msgspec.structs.replace(options, no_simulate=True)) as evaluator:
+    with open_evaluator(replace(options, no_simulate=True)) as evaluator:
         columns = evaluator.columns()
         names = dict.fromkeys(column.toolchain for column in columns)
         outcomes = [each for name in names for each in check_folder(evaluator.toolchains[name])]

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from opmatrix.catalog.documents import read_text
 from opmatrix.catalog.toolchains import Toolchain
 from opmatrix.executors.environments import Progress, interpreter, python_version
 from opmatrix.executors.installing import run_uv
 from opmatrix.records.errors import Unavailable
+from opmatrix.records.text_files import read_text
 
 
 def kit_files(

@@ -1,19 +1,18 @@
 """The only way to a toolchain: `evaluate` gives a cell's result, and `examine` all that was seen.
 
-A lane is one core's warm worker. The bench is what the lanes share, and makes each trial: one try
-of one cell, with its verdict.
+A lane is one core's warm worker. A trial is one try of one cell, and the bench is what all trials
+share.
 """
 
 import threading
 import time
-import traceback
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Literal, Self, TypeVar
 
 import msgspec
 
@@ -21,54 +20,23 @@ from opmatrix.catalog.options import Options
 from opmatrix.catalog.toolchains import find_toolchains
 from opmatrix.engine import cache
 from opmatrix.engine.columns import for_case, place, resolve_columns
+from opmatrix.engine.evidence import Evidence, without_verdict
 from opmatrix.executors.capacity import worker_count
 from opmatrix.executors.choice import local_python
 from opmatrix.executors.runtime import ReferenceFailure, RuntimeName
 from opmatrix.records.case import Array, Case, Cell, Sample
 from opmatrix.records.column import Column, Precision
-from opmatrix.records.errors import BadInput, HarnessError, OptionsRefused, SetupFailed, Unavailable
-from opmatrix.records.observation import Observation
-from opmatrix.records.result import DEVICE_DOWN, Result, Status
+from opmatrix.records.errors import BadInput, HarnessError, OptionsRefused, Unavailable
+from opmatrix.records.result import DEVICE_DOWN, Result
 
 if TYPE_CHECKING:
     from opmatrix.engine.lane import Lane
     from opmatrix.engine.references import References
     from opmatrix.engine.trial import Bench
-    from opmatrix.executors.cell_files import Answer
 
 _CONFIRMING_TRIES = 2
 T = TypeVar("T")
 R = TypeVar("R")
-
-
-@dataclass(frozen=True)
-class Evidence:
-    result: Result
-    answer: "Answer | None" = None
-    # By an output's position, the largest difference of each value that is no fault.
-    allowed: Mapping[int, Array] = field(default_factory=dict)
-
-    @property
-    def observation(self) -> Observation | None:
-        return self.answer.seen if self.answer else None
-
-
-def result_for(cell: Cell, **fields: Any) -> Result:
-    case, column = cell.case, cell.column
-    identity = {
-        "id": cell.id,
-        "case": case.name,
-        "family": case.family,
-        "params": msgspec.json.decode(msgspec.json.encode(dict(case.params))),
-        "toolchain": column.toolchain,
-        "version": column.version,
-        "target": column.target,
-        "precision": column.precision,
-        "executor": column.executor,
-        "options": column.options,
-        "device": column.device,
-    }
-    return Result(**(fields | identity))
 
 
 class Evaluator:
@@ -152,7 +120,7 @@ class Evaluator:
             return None  # Only a new try gives them.
         key = self._keys.of_result(cell)
         known = cache.recall(key) if key else None
-        return known and result_for(cell, **msgspec.structs.asdict(known) | {"cached": True})
+        return known and msgspec.structs.replace(known, **cell.identity, cached=True)
 
     def confirm(self, cell: Cell, first: Result) -> Result:
         """Run a surprise again in a new worker, unless the cache shows that this was done. A
@@ -175,11 +143,30 @@ class Evaluator:
     ) -> Evidence:
         """Really try the cell, and keep all that was seen."""
         try:
-            return self._examine(cell, fresh, task)
-        except OptionsRefused as error:
-            if not self._another_takes_the_options(cell):
+            return self._try(cell, fresh, task == "inspect")
+        except Exception as error:
+            is_others = isinstance(error, OptionsRefused) and self._another_takes_the_options(cell)
+            if isinstance(error, BadInput) and not is_others:
                 raise
-            return Evidence(result_for(cell, status=Status.UNAVAILABLE, message=str(error)))
+            return Evidence(without_verdict(cell, error))
+
+    def _try(self, cell: Cell, fresh: bool = False, inspects: bool = False) -> Evidence:
+        column = cell.column
+        if column.obstacle:
+            raise Unavailable(column.obstacle)
+        from opmatrix.engine.trial import Trial
+
+        with self._lane_for(column) as lane:
+            # Installing and warming a toolchain are no part of a cell's time.
+            began = time.monotonic() - lane.pool.seconds_starting
+            toolchain, sample = self.toolchains[column.toolchain], self._load(cell.case)
+            if fresh:
+                lane.close_workers()
+            key = None if fresh else self._keys.of_artifact(cell)
+            trial = Trial(self._bench, toolchain, cell, sample)
+            evidence = trial.predict() if column.simulated else trial.run(lane, key, inspects)
+            seconds = round(time.monotonic() - lane.pool.seconds_starting - began, 3)
+        return replace(evidence, result=msgspec.structs.replace(evidence.result, seconds=seconds))
 
     def _another_takes_the_options(self, cell: Cell) -> bool:
         """Vendors add and drop values of an option from one release or chip to the next."""
@@ -188,42 +175,11 @@ class Evaluator:
             return True
         for other in reversed(self.columns(cell.case)):
             if (other.toolchain, other.options_json) == key and other != own:
-                with suppress(OptionsRefused):
-                    result = self._examine(Cell(cell.case, other), False, "judge").result
-                    if result.status.is_verdict:
+                with suppress(OptionsRefused, Unavailable, HarnessError, OSError):
+                    if self._try(Cell(cell.case, other)).result.status.is_verdict:
                         self._taken_options.add(key)
                         return True
         return False
-
-    def _examine(self, cell: Cell, fresh: bool, task: Literal["judge", "inspect"]) -> Evidence:
-        column = cell.column
-        try:
-            if column.obstacle:
-                raise Unavailable(column.obstacle)
-            with self._lane_for(column) as lane:
-                bench, starting, started = self._bench, lane.pool.seconds_starting, time.monotonic()
-                sample = self._load(cell.case)
-                if fresh:
-                    lane.close_workers()
-                key = None if fresh else self._keys.of_artifact(cell)
-                trial = bench.trial(
-                    lane, self.toolchains[column.toolchain], cell, sample, key, task
-                )
-                # Installing and warming a toolchain are no part of a cell's time.
-                seconds = time.monotonic() - started - (lane.pool.seconds_starting - starting)
-        except BadInput:
-            raise
-        except Unavailable as error:
-            why = {"message": str(error), "setup_failed": isinstance(error, SetupFailed)}
-            return Evidence(result_for(cell, status=Status.UNAVAILABLE, **why))
-        except Exception as error:
-            return Evidence(
-                result_for(cell, status=Status.HARNESS_ERROR, **_harness_error_fields(error))
-            )
-        fields = vars(trial.verdict) | trial.facts
-        del fields["allowed"]
-        result = result_for(cell, seconds=round(seconds, 3), **fields)
-        return Evidence(result, trial.answer, trial.verdict.allowed)
 
     def references(self, sample: Sample) -> "References":
         return self._bench.references(sample)
@@ -286,12 +242,3 @@ class Evaluator:
             cache.forget(key)  # No one try speaks for it.
         else:
             cache.remember(key, result)
-
-
-def _harness_error_fields(error: Exception) -> dict[str, str]:
-    known = isinstance(error, HarnessError | OSError)
-    raised = traceback.extract_tb(error.__traceback__)[-1]
-    place = f"{Path(raised.filename).name}:{raised.lineno}"
-    message = str(error) if known else f"{type(error).__name__}: {error} ({place})"
-    log = error.log if isinstance(error, HarnessError) else traceback.format_exc()
-    return {"message": message[:1000], "log": log[-8000:]}

@@ -13,7 +13,6 @@ from opmatrix.engine import artifacts
 from opmatrix.executors.cell_files import Answer, ExtraNeeded, Order, WorkerLost
 from opmatrix.executors.environments import Progress
 from opmatrix.executors.pool import WorkerPool
-from opmatrix.executors.workers import Worker
 from opmatrix.records.column import Column
 from opmatrix.records.errors import SetupFailed, Unavailable
 
@@ -53,7 +52,7 @@ class Lane:
             file, build = kept
             if order.only_builds:
                 return Answer(build, artifact=file, awaits_runner=True)
-            answer = self._observe(toolchain, replace(order, artifact=file))
+            answer = _ask(self.pool, toolchain, order.column, replace(order, artifact=file))
             # Any fault is seen on a whole try, so that a damaged file is never the vendor's.
             if answer.seen.ending == "finished":
                 seen = msgspec.structs.replace(
@@ -70,7 +69,7 @@ class Lane:
             converted=converted.artifact if converted else None,
         )
         began = time.monotonic() - self.pool.seconds_starting
-        answer = self._observe(toolchain, order)
+        answer = _ask(self.pool, toolchain, order.column, order)
         is_slow = time.monotonic() - self.pool.seconds_starting - began > _SLOW_BUILD_SECONDS
         is_worth_keeping = (
             answer.awaits_runner and is_slow if order.only_builds else answer.can_restore
@@ -96,28 +95,27 @@ class Lane:
         if not toolchain.converter.versions[CONVERTER].lock:
             column = msgspec.structs.replace(column, executor="local")
         order = replace(order, task="convert", keeps_artifact=True)
-        return _twice_if_lost(self._converters, toolchain.converter, column, order, None)
+        return _ask(self._converters, toolchain.converter, column, order)
 
-    def _observe(self, toolchain: Toolchain, order: Order) -> Answer:
-        extra = None
+
+def _ask(pool: WorkerPool, toolchain: Toolchain, served: Column, order: Order) -> Answer:
+    """It tries once more if the driver asks for an extra, and once if the worker is lost."""
+    extra, was_lost = None, False
+    while True:
         try:
-            answer = _twice_if_lost(self.pool, toolchain, order.column, order, None)
-        except ExtraNeeded as need:
-            answer = _twice_if_lost(self.pool, toolchain, order.column, order, extra := need.extra)
-        log = _COLOURS.sub("", answer.seen.log)
-        return replace(answer, seen=msgspec.structs.replace(answer.seen, log=log, extra=extra))
-
-
-def _twice_if_lost(
-    pool: WorkerPool, toolchain: Toolchain, served: Column, order: Order, extra: str | None
-) -> Answer:
-    def worker() -> Worker:
-        try:
-            return pool.worker(toolchain, served, extra)
+            worker = pool.worker(toolchain, served, extra)
         except Unavailable as error:
             raise SetupFailed(str(error)) from None
-
-    try:
-        return worker().observe(order)
-    except WorkerLost:
-        return worker().observe(order)
+        try:
+            answer = worker.observe(order)
+        except ExtraNeeded as need:
+            if extra:
+                raise
+            extra = need.extra
+        except WorkerLost:
+            if was_lost:
+                raise
+            was_lost = True
+        else:
+            log = _COLOURS.sub("", answer.seen.log)
+            return replace(answer, seen=msgspec.structs.replace(answer.seen, log=log, extra=extra))

@@ -4,9 +4,9 @@ import json
 import re
 from pathlib import Path
 
-from opmatrix.catalog.documents import read_text
 from opmatrix.executors.installing import run_uv
 from opmatrix.records.errors import BadInput
+from opmatrix.records.text_files import read_text
 
 # Run by uv apart from opmatrix, so that those who need no conda package never download it.
 _INSTALLER = Path(__file__).with_name("conda_installer.py")

@@ -8,12 +8,12 @@ from pathlib import Path
 from filelock import FileLock
 from packaging.utils import canonicalize_name
 
-from opmatrix.catalog.documents import read_text
 from opmatrix.catalog.home import cache_folder
 from opmatrix.catalog.toolchains import CONVERTER, Toolchain, digest
 from opmatrix.executors.conda import install_conda_lock
 from opmatrix.executors.installing import build_once, run_uv
 from opmatrix.records.errors import BadInput
+from opmatrix.records.text_files import read_text
 
 Progress = Callable[[str], None]
 FOR_LINUX = ("--python-platform", "x86_64-manylinux_2_35")

@@ -1,7 +1,6 @@
 """The user's own data: one file, a folder of them, or a list of paths. Each is a set of inputs."""
 
 import hashlib
-import json
 import math
 import os
 from collections.abc import Collection, Sequence
@@ -21,6 +20,7 @@ from opmatrix.records.case import Array, ImageRules, InputSets, form_of
 from opmatrix.records.errors import BadInput
 from opmatrix.records.spool import Spool
 from opmatrix.records.task import ENOUGH_INPUTS
+from opmatrix.records.text_files import read_text
 
 _IMAGES = {".bmp", ".gif", ".jfif", ".jpe", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif"}
 _IMAGES |= {".avif", ".heic", ".tiff", ".webp"}
@@ -65,13 +65,7 @@ def find_sources(path: Path, labels: Path | None = None) -> list[InputSource]:
 
 def _listed_sources(listing: Path) -> list[InputSource]:
     """A line is one path, or for a model of several inputs one path for each, with spaces."""
-    try:
-        content = listing.read_bytes()
-        lines = content.decode(json.detect_encoding(content)).splitlines()
-    except OSError as error:
-        raise BadInput(f"{listing}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise BadInput(f"{listing} is not UTF-8 text; save the file as UTF-8") from None
+    lines = read_text(listing).splitlines()
 
     def beside(text: str) -> Path:
         return listing.parent / text.strip('"').replace("\\", "/")

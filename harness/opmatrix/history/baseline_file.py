@@ -7,9 +7,10 @@ from pathlib import Path
 
 import msgspec
 
-from opmatrix.catalog.documents import read_text, refuse_newer
+from opmatrix.catalog.documents import refuse_newer
 from opmatrix.records.errors import BadInput
 from opmatrix.records.result import Status
+from opmatrix.records.text_files import read_text
 
 # Format 2 adds the nodes on the CPU, and lines for cells that have no verdict.
 FORMAT = 2

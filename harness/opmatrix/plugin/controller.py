@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import pytest
 
-from opmatrix.engine.evaluator import Evaluator, result_for
+from opmatrix.engine.evaluator import Evaluator
 from opmatrix.executors.environments import Progress
 from opmatrix.history.runs import (
     LOGS,
@@ -100,7 +100,9 @@ class Controller:
             return
         cell = next(each for each in self.plan.cells if NODE_PREFIX + each.id == crashitem)
         message = "the pytest worker died twice on this cell"
-        fill_report(report, result_for(cell, status=Status.HARNESS_ERROR, message=message), False)
+        fill_report(
+            report, Result(**cell.identity, status=Status.HARNESS_ERROR, message=message), False
+        )
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         self._session = session

@@ -4,14 +4,16 @@ import os
 import posixpath
 import shlex
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from opmatrix.catalog.cases import NODE_SUITE, cases_named
+from opmatrix.catalog.flags import DATA_PATHS, ModelSettings
 from opmatrix.catalog.model_settings import read_model_settings, settings_path
-from opmatrix.catalog.options import DATA_PATHS, ModelSettings, Options
+from opmatrix.catalog.options import Options
 from opmatrix.catalog.settings import option_flags
 from opmatrix.catalog.task_names import function_of, task_request
 from opmatrix.catalog.toolchains import Toolchain
@@ -87,7 +89,7 @@ def pack(plan: Plan, remote: bool) -> bytes:
     paths = list(dict.fromkeys(case.path for case in cases if case.path))
     orders = work_of(plan).orders
     folders = tuple(str(toolchain.folder) for toolchain in _own_toolchains(plan))
-    orders.options = msgspec.structs.replace(
+    orders.options = replace(
         orders.options, toolchain_dirs=folders, model=_with_paths(orders.options.model)
     )
     handout = _Handout(
@@ -141,11 +143,11 @@ def _own_toolchains(plan: Plan) -> list[Toolchain]:
 def _with_paths(
     flags: ModelSettings, path_of: Callable[[str], str] = os.path.abspath
 ) -> ModelSettings:
-    paths = {name: path_of(path) for name in DATA_PATHS if (path := getattr(flags, name))}
+    paths: dict[str, Any] = {n: path_of(path) for n in DATA_PATHS if (path := getattr(flags, n))}
     if flags.task and function_of(flags.task):
         paths["task"] = path_of(flags.task)
     named_tasks = {name: path_of(function) for name, function in flags.named_tasks.items()}
-    return msgspec.structs.replace(flags, named_tasks=named_tasks, **paths)
+    return replace(flags, named_tasks=named_tasks, **paths)
 
 
 def unpack(data: bytes, scratch: Path | None) -> Work:
@@ -167,7 +169,7 @@ def unpack(data: bytes, scratch: Path | None) -> Work:
         for target in targets.values():
             target.files.update({key: here(file) for key, file in target.files.items()})
     folders = tuple(map(here, options.toolchain_dirs))
-    handout.orders.options = msgspec.structs.replace(
+    handout.orders.options = replace(
         options, toolchain_dirs=folders, model=_with_paths(options.model, here)
     )
     paths = {name: Path(here(path)) for name, path in handout.paths.items()}

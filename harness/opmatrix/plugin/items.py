@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import pytest
 
-from opmatrix.engine.evaluator import Evaluator, result_for
+from opmatrix.engine.evaluator import Evaluator
 from opmatrix.history.baselines import with_change
 from opmatrix.plugin.handout import Work
 from opmatrix.records.case import Cell
@@ -34,7 +34,7 @@ class CellItem(pytest.Item):
         except Exception as error:
             self.bad_input = isinstance(error, BadInput)
             message = str(error) if self.bad_input else f"{type(error).__name__}: {error}"
-            self.result = result_for(self.cell, status=Status.HARNESS_ERROR, message=message)
+            self.result = Result(**self.cell.identity, status=Status.HARNESS_ERROR, message=message)
 
     def reportinfo(self) -> tuple[Any, int | None, str]:
         return self.path, None, self.name
@@ -66,7 +66,9 @@ class Runner:
             absent = (
                 "this worker's machine lacks it; register it there with `opmatrix toolchains add`"
             )
-            return result_for(cell, status=Status.UNAVAILABLE, message=absent, setup_failed=True)
+            return Result(
+                **cell.identity, status=Status.UNAVAILABLE, message=absent, setup_failed=True
+            )
         listed = orders.listed.get(column.id)
         seen = self._known.pop(cell.id, None) or self._evaluator.evaluate(cell)
         if with_change(seen, listed).change in _SURPRISES:

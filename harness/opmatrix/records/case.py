@@ -4,9 +4,11 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
-from opmatrix.records.column import Column, Precision
+import msgspec
+
+from opmatrix.records.column import Column, Executor, Precision
 from opmatrix.records.task import TaskRequest
 
 if TYPE_CHECKING:
@@ -174,6 +176,22 @@ class Case:
         return replace(self, load=lambda: sample, is_candidate=is_candidate)
 
 
+class CellIdentity(TypedDict):
+    """The fields of a result that say which cell it is of."""
+
+    id: str
+    case: str
+    family: str
+    params: dict[str, Any]
+    toolchain: str
+    version: str
+    target: str
+    precision: Precision
+    executor: Executor
+    options: dict[str, Any]
+    device: str | None
+
+
 @dataclass(frozen=True)
 class Cell:
     case: Case
@@ -182,3 +200,20 @@ class Cell:
     @property
     def id(self) -> str:
         return f"{slug(self.case.name)}-{self.column.id}"
+
+    @property
+    def identity(self) -> CellIdentity:
+        case, column = self.case, self.column
+        return CellIdentity(
+            id=self.id,
+            case=case.name,
+            family=case.family,
+            params=msgspec.json.decode(msgspec.json.encode(dict(case.params))),
+            toolchain=column.toolchain,
+            version=column.version,
+            target=column.target,
+            precision=column.precision,
+            executor=column.executor,
+            options=column.options,
+            device=column.device,
+        )

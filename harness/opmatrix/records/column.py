@@ -96,10 +96,9 @@ class Column(msgspec.Struct, frozen=True):
 
 
 def toml_value(value: Any) -> str:
-    """On one line. Apart from its tables, TOML writes values as JSON does."""
-    if isinstance(value, Mapping):
-        pairs = (f"{toml_value(key)} = {toml_value(each)}" for key, each in value.items())
-        return f"{{{', '.join(pairs)}}}"
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(toml_value, value))}]"
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+    """On one line, as the items of an array are."""
+    from tomlkit import array  # Few commands need it.
+
+    holder = array()
+    holder.append(value)
+    return str(holder.as_string()[1:-1])

@@ -11,9 +11,10 @@ from opmatrix.graphs.images import photo_size, placement
 from opmatrix.graphs.input_files import is_image
 from opmatrix.records.case import Array
 from opmatrix.records.errors import BadInput
+from opmatrix.records.text_files import read_text
 from opmatrix.tasks.boxes import CLASS
 from opmatrix.tasks.kind import Setting
-from opmatrix.tasks.label_files import InputFinder, label_file_of_each, read_text
+from opmatrix.tasks.label_files import InputFinder, label_file_of_each
 
 # What labelling tools write beside the labels.
 CLASS_LIST = "classes.txt"

@@ -10,12 +10,12 @@ from opmatrix.graphs.images import input_size
 from opmatrix.records.case import Array, Sample
 from opmatrix.records.errors import BadInput
 from opmatrix.records.task import TASK_NAMES, TaskRequest
+from opmatrix.records.text_files import read_text
 from opmatrix.tasks.box_labels import CLASS_LIST
 from opmatrix.tasks.classify import Classify, as_rows, is_row
 from opmatrix.tasks.detect import Detect
 from opmatrix.tasks.embed import Embed
 from opmatrix.tasks.kind import Setting
-from opmatrix.tasks.label_files import read_text
 from opmatrix.tasks.own import of_function
 from opmatrix.tasks.segment import Segment
 from opmatrix.tasks.task import Task

@@ -1,8 +1,6 @@
 """Pairs each input with its label: from a table, folders by class, or a file of its own."""
 
 import csv
-import io
-import json
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -13,21 +11,12 @@ from typing import TypeVar
 from opmatrix.graphs.folders import files_under
 from opmatrix.graphs.input_files import DATA_SUFFIXES
 from opmatrix.records.errors import BadInput
+from opmatrix.records.text_files import read_text
 from opmatrix.records.words import first_few
 
 _DELIMITERS = ("\t", ",", ";", " ")
 _LABEL_HEADS = {"label", "labels", "class", "class_id", "category", "target", "text", "identity"}
 T = TypeVar("T")
-
-
-def read_text(path: Path) -> str:
-    try:
-        content = path.read_bytes()
-        return content.decode(json.detect_encoding(content))
-    except OSError as error:
-        raise BadInput(f"{path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise BadInput(f"{path} is not UTF-8 text; save the file as UTF-8") from None
 
 
 class InputFinder:
@@ -122,8 +111,8 @@ def read_table(path: Path, files: Mapping[str, Path], may_be_blank: bool = False
 
 def _rows(text: str, delimiter: str) -> list[tuple[int, list[str]]]:
     """Each with its line's number."""
-    lines = enumerate(io.StringIO(text, newline=None), 1)
-    rows = ((number, _cells(line.rstrip("\n"), delimiter)) for number, line in lines)
+    lines = enumerate(text.split("\n"), 1)
+    rows = ((number, _cells(line, delimiter)) for number, line in lines)
     return [(number, row) for number, row in rows if any(map(str.strip, row))]
 
 

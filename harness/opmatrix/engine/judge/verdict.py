@@ -31,7 +31,7 @@ _EVIDENCE = {
 
 @dataclass(frozen=True)
 class Verdict:
-    """Each field but `allowed` is the result's field of that name."""
+    """What the judge says of a cell."""
 
     status: Status
     message: str = ""

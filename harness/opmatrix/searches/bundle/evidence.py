@@ -9,7 +9,8 @@ from typing import Literal, get_args
 import onnx
 
 from opmatrix.catalog.toolchains import Toolchain
-from opmatrix.engine.evaluator import Evaluator, Evidence
+from opmatrix.engine.evaluator import Evaluator
+from opmatrix.engine.evidence import Evidence
 from opmatrix.executors.environments import Progress
 from opmatrix.executors.runtime import ReferenceFailure, RuntimeName
 from opmatrix.graphs.names import all_graphs

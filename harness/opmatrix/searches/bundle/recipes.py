@@ -6,8 +6,8 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from opmatrix.catalog.documents import read_text
 from opmatrix.catalog.toolchains import Toolchain
+from opmatrix.records.text_files import read_text
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from pathlib import Path
 import msgspec
 
 from opmatrix.catalog.documents import refuse_newer
+from opmatrix.catalog.flags import ModelSettings
 from opmatrix.catalog.home import cache_folder
 from opmatrix.catalog.model_settings import settings_path, settings_text
-from opmatrix.catalog.options import ModelSettings
 from opmatrix.catalog.toolchains import digest
 from opmatrix.graphs.files import save_sample
 from opmatrix.records.case import Sample

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field, replace
 import msgspec
 import onnx
 
-from opmatrix.engine.evaluator import Evaluator, Evidence
+from opmatrix.engine.evaluator import Evaluator
+from opmatrix.engine.evidence import Evidence
 from opmatrix.graphs.generator.traits import node_traits
 from opmatrix.history.runs import with_short_log
 from opmatrix.records.case import Case, Cell, Sample

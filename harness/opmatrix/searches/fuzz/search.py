@@ -11,8 +11,8 @@ from pathlib import Path
 
 import msgspec
 
+from opmatrix.catalog.flags import ModelSettings
 from opmatrix.catalog.model_settings import file_case
-from opmatrix.catalog.options import ModelSettings
 from opmatrix.catalog.settings import option_flags, repeat_flags
 from opmatrix.catalog.toolchains import digest, version_order
 from opmatrix.engine.columns import is_installed
