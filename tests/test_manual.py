@@ -6,12 +6,12 @@ must be what it prints, where `...` stands for any lines. `sh` blocks are not ru
 another machine or hours.
 """
 
-import math
 import os
 import re
 import site
 import subprocess
 import sys
+from decimal import Decimal
 from pathlib import Path
 
 import pytest
@@ -62,11 +62,16 @@ def test_the_wheel_holds_its_cases_toolchains_and_baseline(installed, tmp_path):
     assert subprocess.run(command, cwd=tmp_path, capture_output=True).returncode == 2
 
 
+def is_same_figure(shown, printed):
+    """To within one in the last digit shown. Under 1e-5 a figure is only fp32's own noise."""
+    step = Decimal(1).scaleb(Decimal(shown).as_tuple().exponent)
+    return abs(Decimal(shown) - Decimal(printed)) <= max(step, Decimal("1e-5"))
+
+
 def is_same_line(shown, printed):
     shown, printed = (MEASURE.split(" ".join(line.split())) for line in (shown, printed))
     return shown[::2] == printed[::2] and all(
-        math.isclose(float(a), float(b), rel_tol=0.3, abs_tol=1e-5)
-        for a, b in zip(shown[1::2], printed[1::2], strict=True)
+        is_same_figure(a, b) for a, b in zip(shown[1::2], printed[1::2], strict=True)
     )
 
 
@@ -89,6 +94,7 @@ def lines(text):
         ("2.3.2 pass\n...", False),
         ("2.3.0 crash\n...", False),
         ("...\nerror 0.03", False),
+        ("...\nerror 0.0028", False),
         ("2.3.0 pass\nerror 0.0031", False),
     ],
 )
@@ -125,7 +131,7 @@ def test_the_commands_of_a_page_work(page, installed, own_home, tmp_path):
     assert not wrong, "\n".join(wrong)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES[1:], *CHECKOUT.glob("*.md")], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"`[^`]*`", "", BLOCK.sub("", page.read_text()))
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
