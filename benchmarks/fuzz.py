@@ -27,8 +27,9 @@ from opmatrix.searches.fuzz.folder import write_memory, write_model
 from opmatrix.searches.fuzz.hunt import Hunt
 from opmatrix.searches.fuzz.known import KnownFaults
 from opmatrix.searches.fuzz.memory import ColumnMemory, HuntMemory
-from opmatrix.searches.fuzz.search import SECONDS_FOR_A_GRAPH, run_on_onnxruntime
-from opmatrix.searches.fuzz.supply import Candidate, generated
+from opmatrix.searches.fuzz.search import SECONDS_FOR_A_GRAPH
+from opmatrix.searches.fuzz.supply import GraphToTry, generated
+from opmatrix.searches.fuzz.triage import run_on_onnxruntime
 
 
 class CpuClock:
@@ -56,7 +57,7 @@ def from_files(folder, run):
             raise SystemExit(f"{folder} has too few graphs for this much time")
         with contextlib.suppress(BadInput):
             sample = file_case(path, ModelSettings()).load()
-            return Candidate(sample) if run(sample) is not None else None
+            return GraphToTry(sample) if run(sample) is not None else None
 
     return supply
 

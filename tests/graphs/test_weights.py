@@ -7,7 +7,6 @@ import pytest
 from opmatrix.graphs import external, weights
 from opmatrix.graphs.builder import Graph, finish
 from opmatrix.graphs.cut import Cutter
-from opmatrix.graphs.draft import passes_checker
 from opmatrix.graphs.files import load_sample, save_model
 
 
@@ -40,6 +39,6 @@ def test_weights_past_protobufs_limit_get_a_file_of_their_own(large, tmp_path, m
 def test_a_cut_ships_only_its_own_weights(large, runtime):
     cutter = Cutter(large[1], lambda sample: runtime.run("onnxruntime", sample))
     relu, last = cutter.cut([2]), cutter.cut([3])
-    assert passes_checker(last)
+    assert not weights.checker_complaint(last)
     sizes = [weights.as_files(each, "m")["m"].size for each in (relu, last)]
     assert (sizes[0] < 500, 0 < sizes[1] - 128 * 64 * 4 < 500) == (True, True)

@@ -23,7 +23,7 @@ from opmatrix.searches.fuzz.folder import read_memory, write_model
 from opmatrix.searches.fuzz.hunt import Hunt
 from opmatrix.searches.fuzz.known import KnownFaults
 from opmatrix.searches.fuzz.memory import ColumnMemory
-from opmatrix.searches.fuzz.supply import Candidate
+from opmatrix.searches.fuzz.supply import GraphToTry
 from support.patterns import CRASH, FAKE, network, open_fake, operators_of
 
 ON_FAKE = ("-t", "patterns@2", "--toolchain-dir", FAKE)
@@ -36,7 +36,7 @@ def chain(*operators):
         x = g[operator](x)
     sample = finish(g, x)
     traits = frozenset(traits_of(onnx.load_from_string(sample.model)))
-    return Candidate(sample, traits)
+    return GraphToTry(sample, traits)
 
 
 def hunt(evaluator, candidates, baselines=()):
@@ -48,7 +48,7 @@ def hunt(evaluator, candidates, baselines=()):
         memory,
         KnownFaults(baselines, column),
         lambda _: left.pop(0),
-        lambda *found: kept.append(found),
+        lambda graph, result: kept.append((graph.sample, result)),
         lambda: None,
         lambda: not left,
     ).run()
@@ -75,7 +75,7 @@ def test_a_fault_that_a_baseline_lists_is_only_counted(evaluator, tmp_path):
     graphs = [chain("Neg", *CRASH), chain("Softplus", "Neg")]
     _, kept = hunt(evaluator, graphs)
     for sample, result in kept:
-        write_model(tmp_path, sample, result)
+        write_model(tmp_path, GraphToTry(sample), result)
     update(tmp_path / "found/baseline", [result for _, result in kept])
     memory, kept = hunt(evaluator, [*graphs, chain("Floor", "Ceil")], [tmp_path / "found/baseline"])
     assert [result.message for _, result in kept] == ["rounded twice"]
@@ -209,7 +209,7 @@ def test_outputs_that_rknn_leaves_out_are_one_fault_whatever_made_them():
     def with_a_constant_output(operator):
         g = Graph(13)
         outputs = [g.Relu(g.input(2, 5)), g[operator](g.weight(3, 4))]
-        return Candidate(finish(g, outputs), frozenset([operator]))
+        return GraphToTry(finish(g, outputs), frozenset([operator]))
 
     with Evaluator(Options(toolchains=("rknn@2.5.0",))) as evaluator:
         memory, kept = hunt(evaluator, map(with_a_constant_output, ["Neg", "Abs", "Tanh"]))
@@ -219,7 +219,7 @@ def test_outputs_that_rknn_leaves_out_are_one_fault_whatever_made_them():
 def test_a_refusal_that_names_two_known_operators_is_not_new():
     g = Graph(18)
     reversed_rows = g.ReverseSequence(g.input(3, 2), g.const([3, 2]))
-    both = Candidate(finish(g, g.CenterCropPad(reversed_rows, [2, 2])), frozenset(["both"]))
+    both = GraphToTry(finish(g, g.CenterCropPad(reversed_rows, [2, 2])), frozenset(["both"]))
     with Evaluator(Options(toolchains=("tvm@latest",))) as evaluator:
         memory, kept = hunt(evaluator, [both], [builtin_folder("cases") / "baseline"])
         assert (memory.statuses, memory.count("known"), kept) == ({"unsupported": 1}, 1, [])
@@ -233,7 +233,7 @@ def test_wrong_values_are_no_find_if_a_part_of_the_graph_shows_them_disputed():
     pooled = g.AveragePool(g.input(2, 2, 12, 4, low=0), count_include_pad=1, **window)
     # The second reference has no DequantizeLinear at this opset.
     weights = g.DequantizeLinear(g.const([[5, -7]], "int8"), g.const(0.004), g.const(0, "int8"))
-    graph = Candidate(finish(g, [weights, pooled]), frozenset(["pool"]))
+    graph = GraphToTry(finish(g, [weights, pooled]), frozenset(["pool"]))
     with Evaluator(Options(toolchains=("rknn@2.5.0",))) as evaluator:
         memory, kept = hunt(evaluator, [graph])
     assert (memory.statuses, memory.count("unconfirmed"), kept) == ({"mismatch": 1}, 1, [])

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from opmatrix.searches.limits import search as limits_search
-from opmatrix.searches.limits.search import Blank, LimitSearch
+from opmatrix.searches.limits.search import LimitSearch, NoOutcome
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=40)
 
@@ -18,7 +18,7 @@ def search(rule, low=1, high=1000):
 
     def outcome(value):
         answer = rule(value)
-        return answer if isinstance(answer, str | Blank) else "fail" if answer else "pass"
+        return answer if isinstance(answer, str | NoOutcome) else "fail" if answer else "pass"
 
     searching = LimitSearch(low, high, lambda value: asked.append(value) or outcome(value))
     spans = searching.run()
@@ -26,7 +26,7 @@ def search(rule, low=1, high=1000):
     assert low <= min(asked) <= max(asked) <= high
     for span in spans:
         for value in range(span.low, min(span.high + 1, span.low + 2000)):
-            if value not in span.seen and not isinstance(outcome(value), Blank):
+            if value not in span.seen and not isinstance(outcome(value), NoOutcome):
                 assert span.predict(value) in (outcome(value), None), value
     return [(span.low, span.high, span.period) for span in spans], searching
 
@@ -97,19 +97,19 @@ def test_a_lone_fault_is_no_threshold():
 
 
 def test_values_with_no_model_are_stepped_over():
-    assert search(lambda v: Blank.NO_MODEL if v % 4 else v > 317)[0] == [
+    assert search(lambda v: NoOutcome.NO_MODEL if v % 4 else v > 317)[0] == [
         (4, 316, 1),
         (320, 1000, 1),
     ]
-    ends, _ = search(lambda v: v > 316 if 7 <= v <= 800 else Blank.NO_MODEL)
+    ends, _ = search(lambda v: v > 316 if 7 <= v <= 800 else NoOutcome.NO_MODEL)
     assert ends == [(7, 316, 1), (317, 800, 1)]
 
 
 def test_no_verdict_is_never_a_change():
-    assert search(lambda v: Blank.NO_VERDICT if 400 < v < 600 else False)[0] == [(1, 1000, 1)]
-    hidden, _ = search(lambda v: Blank.NO_VERDICT if 210 < v < 620 else v > 316)
+    assert search(lambda v: NoOutcome.NO_VERDICT if 400 < v < 600 else False)[0] == [(1, 1000, 1)]
+    hidden, _ = search(lambda v: NoOutcome.NO_VERDICT if 210 < v < 620 else v > 316)
     assert hidden == [(1, 210, 1), (620, 1000, 1)]
-    assert search(lambda v: Blank.NO_VERDICT)[0] == []
+    assert search(lambda v: NoOutcome.NO_VERDICT)[0] == []
 
 
 def test_a_rule_is_not_claimed_when_the_evaluations_run_out(monkeypatch):

@@ -13,7 +13,8 @@ from onnx import helper, numpy_helper
 
 from opmatrix.graphs.bounds import check_input_bytes
 from opmatrix.graphs.inputs import random_tensor
-from opmatrix.graphs.nodes import type_of
+from opmatrix.graphs.intermediates import declare
+from opmatrix.graphs.nodes import fixed_shape, type_of
 from opmatrix.records.case import Array, Sample
 
 
@@ -30,9 +31,9 @@ class Value:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        if not _is_fixed(self._type):
+        if (shape := fixed_shape(type_of(self._type))) is None:
             raise ValueError(f"the shape of {self.name} is not known until the model runs")
-        return tuple(size.dim_value for size in self._type.tensor_type.shape.dim)
+        return shape
 
 
 class _Operator(Protocol):
@@ -76,7 +77,7 @@ class Graph:
         array = np.asarray(values, dtype)
         name = f"x{len(self._inputs)}"
         self._inputs[name] = array
-        return _value(name, array)
+        return Value(name, declare(name, array).type)
 
     def weight(self, *shape: int, dtype: DTypeLike = "float32") -> Value:
         """A seeded constant, scaled by its fan-in so that a layer's outputs stay near 1."""
@@ -91,7 +92,7 @@ class Graph:
             array = array.astype(np.float32)
         name = f"c{len(self._constants)}"
         self._constants[name] = numpy_helper.from_array(array, name)
-        return _value(name, array)
+        return Value(name, declare(name, array).type)
 
     def __getattr__(self, operator: str) -> _Operator:
         if not operator[:1].isupper():
@@ -130,7 +131,9 @@ class Graph:
             opset_imports=[helper.make_opsetid("", self.opset)],
         )
         self._nodes.append(node)
-        if not all(name in types and _is_fixed(types[name]) for name in names):
+        if not all(
+            name in types and fixed_shape(type_of(types[name])) is not None for name in names
+        ):
             # Computed shapes, and operators that are defined as functions, need the whole graph.
             whole = onnx.shape_inference.infer_shapes(self._model([]), data_prop=True)
             types |= {value.name: value.type for value in whole.graph.value_info}
@@ -152,11 +155,10 @@ class Graph:
         ]
 
     def _model(self, outputs: Sequence[Value]) -> onnx.ModelProto:
-        inputs = [_value(name, array) for name, array in self._inputs.items()]
         body = helper.make_graph(
             self._nodes,
             "case",
-            [helper.make_value_info(value.name, value._type) for value in inputs],
+            [declare(name, array) for name, array in self._inputs.items()],
             [helper.make_value_info(value.name, value._type) for value in outputs],
             list(self._constants.values()),
         )
@@ -197,16 +199,6 @@ def _check_shape(shape: Sequence[Any]) -> None:
     if not all(isinstance(size, int | np.integer) and size >= 0 for size in shape):
         given = ", ".join(map(repr, shape))
         raise TypeError(f"a shape is whole numbers from 0 up, such as 1, 3, 8, 8, not {given}")
-
-
-def _is_fixed(declared: onnx.TypeProto) -> bool:
-    shape = type_of(declared).shape
-    return shape is not None and None not in shape
-
-
-def _value(name: str, array: Array) -> Value:
-    element = helper.np_dtype_to_tensor_dtype(array.dtype)
-    return Value(name, helper.make_tensor_type_proto(element, array.shape))
 
 
 def _attribute(schema: onnx.defs.OpSchema, name: str, value: Any) -> onnx.AttributeProto:

@@ -8,8 +8,16 @@ from functools import cached_property
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from opmatrix.graphs.intermediates import Intermediates, Runner, declare, fixed_shape, shell_of
-from opmatrix.graphs.nodes import TensorType, all_nodes, node_label, tensor_types
+from opmatrix.graphs.editing import editable_copy, model_of_nodes, shell_of
+from opmatrix.graphs.intermediates import Intermediates, Runner, declare
+from opmatrix.graphs.nodes import (
+    STANDARD_DOMAINS,
+    TensorType,
+    all_nodes,
+    fixed_shape,
+    known_types,
+    node_label,
+)
 from opmatrix.graphs.weights import array_of
 from opmatrix.graphs.wiring import Wiring
 from opmatrix.records.case import Array, Sample
@@ -30,7 +38,7 @@ class Cutter:
 
     def __init__(self, sample: Sample, run: Runner) -> None:
         self.sample, self._run = sample, run
-        self.model = onnx.load_model_from_string(sample.model)
+        self.model = editable_copy(sample)
         graph = self.model.graph
         self.wiring = Wiring(graph)
         self.labels = [node_label(node) for node in graph.node]
@@ -45,14 +53,10 @@ class Cutter:
         self._outputs = {value.name for value in graph.output}
         self._described = {value.name: value for value in graph.value_info}
         self.sizes_vary = any(node.op_type in _DATA_DEPENDENT for node in graph.node)
-        self._shell = shell_of(self.model)
 
     @cached_property
     def _types(self) -> dict[str, TensorType]:
-        try:
-            return tensor_types(self.model)
-        except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
-            return {}
+        return known_types(self.model)
 
     @cached_property
     def values(self) -> Intermediates:
@@ -72,16 +76,11 @@ class Cutter:
 
     def up_to(self, output: onnx.ValueInfoProto) -> bytes:
         """A model with the same inputs, of just the nodes that this tensor needs."""
-        needed = {self.wiring.producer[output.name]}
-        for index in reversed(self.wiring.order):
-            if index in needed:
-                needed.update(self.wiring.before(index))
-        model, whole = shell_of(self.model), self.model.graph
-        read = {name for index in needed for name in self.wiring.reads[index]}
-        model.graph.node.extend(whole.node[index] for index in self.wiring.in_order(needed))
-        model.graph.initializer.extend(each for each in whole.initializer if each.name in read)
-        fed = read | set(self.sample.inputs)
-        model.graph.input.extend(each for each in whole.input if each.name in fed)
+        needed = self.wiring.makers([output.name], lambda _: True)
+        model = model_of_nodes(self.model, self.wiring.in_order(needed))
+        fed = {name for index in needed for name in self.wiring.reads[index]}
+        fed.update(self.sample.inputs)
+        model.graph.input.extend(each for each in self.model.graph.input if each.name in fed)
         model.graph.output.append(output)
         return bytes(model.SerializeToString())
 
@@ -102,11 +101,10 @@ class Cutter:
         Sizes and axes that come from the data become constants, unless it is `for_any_input`."""
         kept = self.feedable(nodes)
         inside = set(kept)
-        model = onnx.ModelProto()
-        model.CopyFrom(self._shell)
+        model = shell_of(self.model)
         graph = model.graph
         graph.node.extend(self.model.graph.node[index] for index in kept)
-        if all(node.domain in ("", "ai.onnx") for node in all_nodes(graph)):
+        if all(node.domain in STANDARD_DOMAINS for node in all_nodes(graph)):
             del model.functions[:]
 
         inputs: dict[str, Array] = {}

@@ -4,10 +4,10 @@ import math
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
-import onnx
-
 from opmatrix.graphs.cut import Cutter
 from opmatrix.graphs.draft import Draft
+from opmatrix.graphs.editing import remove_named
+from opmatrix.graphs.nodes import STANDARD_DOMAINS
 from opmatrix.records.case import Sample
 
 _LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul", "Einsum", "LSTM", "GRU", "RNN")
@@ -37,15 +37,18 @@ def multiplications(cutter: Cutter) -> dict[int, int]:
     counts = {}
     for index in cutter.wiring.working():
         node = cutter.model.graph.node[index]
-        if node.op_type not in _LAYERS or len(node.input) < 2 or node.domain not in ("", "ai.onnx"):
+        if (
+            node.op_type not in _LAYERS
+            or len(node.input) < 2
+            or node.domain not in STANDARD_DOMAINS
+        ):
             continue
         first, second, result = map(
             cutter.shape_of, (*node.input[:2], cutter.wiring.writes[index][0])
         )
         if node.op_type in ("Conv", "ConvTranspose"):
-            counts[index] = math.prod(result if node.op_type == "Conv" else first) * math.prod(
-                second[1:]
-            )
+            spread = result if node.op_type == "Conv" else first
+            counts[index] = math.prod(spread) * math.prod(second[1:])
         elif node.op_type == "MatMul":
             counts[index] = math.prod(result) * math.prod(first[-1:])
         elif node.op_type in ("Gemm", "Einsum"):
@@ -69,11 +72,7 @@ def after(cutter: Cutter, nodes: Iterable[int]) -> set[int]:
 
 def before(cutter: Cutter, nodes: Iterable[int]) -> set[int]:
     """These nodes, and all on whose values they depend."""
-    wiring, head = cutter.wiring, set(nodes)
-    for index in reversed(wiring.working()):
-        if not head.isdisjoint(wiring.after(index)):
-            head.add(index)
-    return head
+    return cutter.wiring.with_earlier(nodes, set(cutter.wiring.working()))
 
 
 def light_tail(cutter: Cutter, most_share: float) -> set[int]:
@@ -100,13 +99,15 @@ def divide(
         return None
     measuring = {reader for index in on_host for reader in wiring.after(index)}
     chip_nodes = wiring.with_static(working, on_host | measuring)
-    wanted = {value.name for value in whole.output}
+    wanted = set(cutter.sample.output_names)
     drafts: list[Draft | None] = []
     for nodes in (tail_nodes, chip_nodes, head_nodes):
         if len(cutter.feedable(nodes)) < len(nodes):
             return None
-        draft = _keeping_outputs(Draft.of(cutter.cut(nodes, for_any_input=True)), wanted)
-        if nodes and not draft.model.graph.output:
+        draft = Draft.of(cutter.cut(nodes, for_any_input=True))
+        outputs = draft.model.graph.output
+        remove_named(outputs, {value.name for value in outputs} - wanted)
+        if nodes and not outputs:
             return None
         wanted.update(draft.inputs)
         drafts.append(draft if nodes else None)
@@ -130,19 +131,4 @@ def divide(
         for nodes in (head_nodes, tail_nodes)
     )
     share = sum(work.get(index, 0) for index in on_host) / (sum(work.values()) or 1)
-    return Division(
-        head,
-        chip,
-        tail,
-        head_labels,
-        tail_labels,
-        share,
-        tuple(value.name for value in whole.output),
-    )
-
-
-def _keeping_outputs(draft: Draft, names: Collection[str]) -> Draft:
-    kept = [onnx.ValueInfoProto(name=v.name, type=v.type) for v in draft.model.graph.output]
-    del draft.model.graph.output[:]
-    draft.model.graph.output.extend(value for value in kept if value.name in names)
-    return draft
+    return Division(head, chip, tail, head_labels, tail_labels, share, cutter.sample.output_names)

@@ -6,14 +6,11 @@ import numpy as np
 import onnx
 from onnx import external_data_helper, numpy_helper
 
-from opmatrix.graphs.intermediates import declare, fixed_shape
+from opmatrix.graphs.editing import drop_unused, editable_copy
+from opmatrix.graphs.intermediates import declare
 from opmatrix.graphs.names import all_graphs
-from opmatrix.graphs.nodes import attributes, tensor_types, type_of
-from opmatrix.graphs.weights import for_checker
-from opmatrix.graphs.wiring import reads
+from opmatrix.graphs.nodes import attributes, fixed_shape, tensor_types, type_of
 from opmatrix.records.case import Array, Sample
-
-REJECTIONS = (onnx.checker.ValidationError, onnx.shape_inference.InferenceError)
 
 
 @dataclass
@@ -24,8 +21,7 @@ class Draft:
 
     @classmethod
     def of(cls, sample: Sample) -> "Draft":
-        model = onnx.load_model_from_string(sample.model)
-        return cls(model, dict(sample.inputs), sample)
+        return cls(editable_copy(sample), dict(sample.inputs), sample)
 
     def constants(self) -> dict[str, Array]:
         return {
@@ -49,12 +45,9 @@ class Draft:
     def prune(self) -> None:
         """Drops the inputs and initializers that nothing reads."""
         graph = self.model.graph
-        read = {name for node in graph.node for name in reads(node)}
-        for values in (graph.input, graph.initializer):
-            for position in reversed(range(len(values))):
-                if values[position].name not in read:
-                    del values[position]
-        self.inputs = {name: value for name, value in self.inputs.items() if name in read}
+        drop_unused(graph, [*self.inputs, *(tensor.name for tensor in graph.initializer)])
+        left = {value.name for value in graph.input}
+        self.inputs = {name: value for name, value in self.inputs.items() if name in left}
 
     def forget_shapes(self) -> None:
         """After an edit, only the shapes of the inputs are sure to be true."""
@@ -78,14 +71,6 @@ class Draft:
     def sample(self) -> Sample:
         model = self.model.SerializeToString()
         return replace(self._origin, model=model, inputs=self.inputs, expected=None)
-
-
-def passes_checker(sample: Sample) -> bool:
-    try:
-        onnx.checker.check_model(for_checker(sample), full_check=True)
-    except (*REJECTIONS, ValueError):
-        return False
-    return True
 
 
 def questionable_forms(model: onnx.ModelProto) -> set[str]:

@@ -22,11 +22,12 @@ from opmatrix.graphs.input_files import (
     stored_arrays,
 )
 from opmatrix.graphs.inputs import make_inputs
+from opmatrix.graphs.intermediates import PLAIN
 from opmatrix.graphs.lfs import refuse_lfs_pointer
 from opmatrix.graphs.made_up import is_made_up, mark_made_up
 from opmatrix.graphs.nodes import all_nodes, fed_inputs, subgraphs
 from opmatrix.graphs.shapes import fix_shapes
-from opmatrix.graphs.weights import LARGE_MODEL_BYTES, as_files, for_checker
+from opmatrix.graphs.weights import LARGE_MODEL_BYTES, as_files, checker_complaint
 from opmatrix.records.case import Array, ImageRules, Sample
 from opmatrix.records.errors import BadInput
 from opmatrix.records.task import TaskRequest
@@ -35,7 +36,6 @@ _EXPORTERS = {
     **dict.fromkeys([".pt", ".pth", ".pt2", ".safetensors"], "torch.onnx.export"),
     **dict.fromkeys([".tflite", ".h5", ".keras"], "tf2onnx"),
 }
-_NUMPY_TYPES = {*range(1, 8), *range(9, 14)}  # ONNX's codes for the numbers that .npy holds
 _USUAL_IMAGES = ImageRules()
 _GUESSED_TASK = TaskRequest()
 
@@ -62,7 +62,7 @@ def load_sample(
         _check_bounds(model.graph)
         _check_names(model.graph)
         for value in fed_inputs(model.graph):
-            if value.type.tensor_type.elem_type not in _NUMPY_TYPES:
+            if value.type.tensor_type.elem_type not in PLAIN:
                 raise BadInput(f"input {value.name!r} is no tensor of plain numbers")
         own = {value.name for value in (*model.graph.input, *model.graph.output)}
         shapes = {n: s for n, s in (shapes or {}).items() if n in own or n not in optional_names}
@@ -121,7 +121,7 @@ def load_sample(
         )
     if images != _USUAL_IMAGES and not any(map(is_image, _paths(sources))):
         notices.append("mean, std, channels and resize apply only to images")
-    if complaint := _strict_complaint(for_checker(sample)):
+    if complaint := checker_complaint(sample):
         notices.append(f"the strict ONNX checker rejects this file: {complaint}")
     sample = replace(sample, notices=tuple(notices), checker_complaint=complaint)
     return sample.judged_on(sets) if sets else sample
@@ -179,14 +179,6 @@ def _check_names(graph: onnx.GraphProto) -> None:
     # protobuf hands back as bytes a string that it can't decode.
     if damaged := [name for name in names if not isinstance(name, str)]:
         raise BadInput(f"the name {damaged[0]!r} is not UTF-8, which ONNX requires")
-
-
-def _strict_complaint(content: bytes) -> str:
-    try:
-        onnx.checker.check_model(content, full_check=True)
-    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, ValueError) as error:
-        return " ".join(str(error).split())[:300]
-    return ""
 
 
 def save_arrays(arrays: Mapping[str, Array], path: Path) -> None:

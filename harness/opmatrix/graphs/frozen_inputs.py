@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from opmatrix.graphs.editing import allow_initializers_alone
 from opmatrix.graphs.nodes import fed_inputs, type_of
 from opmatrix.graphs.shapes import spell
 from opmatrix.records.case import Array
@@ -30,7 +31,7 @@ def freeze(
             numpy_helper.from_array(_as_tensor(inputs[name], value, shapes.get(name)), name)
         )
         graph.input.remove(inputs[name])
-    model.ir_version = max(model.ir_version, 4)  # Before, every initializer is an input too.
+    allow_initializers_alone(model)
 
 
 def _as_tensor(declared: onnx.ValueInfoProto, value: Any, asked: Sequence[int] | None) -> Array:

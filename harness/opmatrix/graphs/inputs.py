@@ -12,12 +12,12 @@ from numpy.typing import DTypeLike
 from opmatrix.graphs.bounds import check_input_bytes
 from opmatrix.graphs.nodes import (
     TensorType,
-    all_nodes,
     attributes,
     fed_inputs,
     node_label,
     tensor_types,
     type_of,
+    uses_by_tensor,
 )
 from opmatrix.records.case import Array
 from opmatrix.records.errors import BadInput
@@ -84,17 +84,14 @@ def make_inputs(
     shapes = {name: [size or 0 for size in each.shape or ()] for name, each in types.items()}
     dtypes = {name: onnx.helper.tensor_dtype_to_np_dtype(t.element) for name, t in types.items()}
     check_input_bytes(sum(math.prod(shapes[name]) * dtypes[name].itemsize for name in types))
-    uses: Uses = {}
-    for node in all_nodes(model.graph):
-        for position, name in enumerate(node.input):
-            uses.setdefault(name, []).append((node, position))
-    known_types = cache(lambda: tensor_types(model))
+    uses = uses_by_tensor(model.graph)
+    inferred = cache(lambda: tensor_types(model))
 
     rng = np.random.default_rng(seed)
     inputs = {}
     for name, dtype in dtypes.items():
         try:
-            low, high = _valid_range(name, dtype, uses, known_types)
+            low, high = _valid_range(name, dtype, uses, inferred)
         except BadInput:
             if own is None:
                 raise

@@ -8,8 +8,9 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
+from opmatrix.graphs.editing import allow_initializers_alone, model_of_nodes
 from opmatrix.graphs.inputs import random_tensor
-from opmatrix.graphs.nodes import TensorType
+from opmatrix.graphs.nodes import STANDARD_DOMAINS, TensorType, fixed_shape
 from opmatrix.graphs.wiring import Wiring
 from opmatrix.records.case import Array, Sample
 
@@ -75,7 +76,7 @@ class Intermediates:
         """Those that need no operator of a custom domain, nor the output of one."""
         kept: dict[int, None] = {}
         for index in self._wiring.order:
-            standard = self._model.graph.node[index].domain in ("", "ai.onnx")
+            standard = self._model.graph.node[index].domain in STANDARD_DOMAINS
             if standard and all(each in kept for each in self._wiring.before(index)):
                 kept[index] = None
         return list(kept)
@@ -105,28 +106,20 @@ class Intermediates:
 
     def _probe(self, wanted: list[str], at_hand: Mapping[str, Array]) -> Sample:
         """Starts from the values at hand, so that a walk along the model runs each node once."""
-        wiring, graph = self._wiring, self._model.graph
-        nodes: set[int] = set()
-        read, waiting = set(wanted), list(wanted)
-        while waiting:
-            index = wiring.producer.get(name := waiting.pop())
-            if index is not None and name not in at_hand and index not in nodes:
-                nodes.add(index)
-                read.update(wiring.reads[index])
-                waiting += wiring.reads[index]
+        wiring = self._wiring
+        nodes = wiring.makers(wanted, lambda name: name not in at_hand)
+        read = {name for index in nodes for name in wiring.reads[index]}
         fed = {
             name: v
             for name, v in at_hand.items()
             if name in read and wiring.producer[name] not in nodes
         }
         fed |= self._sample.inputs
-        probe = shell_of(self._model)
-        probe.graph.node.extend(graph.node[index] for index in wiring.in_order(nodes))
-        probe.graph.initializer.extend(each for each in graph.initializer if each.name in read)
-        probe.graph.sparse_initializer.extend(graph.sparse_initializer)
+        probe = model_of_nodes(self._model, wiring.in_order(nodes))
+        probe.graph.sparse_initializer.extend(self._model.graph.sparse_initializer)
         probe.graph.input.extend(declare(name, value) for name, value in fed.items())
         probe.graph.output.extend(onnx.ValueInfoProto(name=name) for name in wanted)
-        probe.ir_version = max(probe.ir_version, 4)  # Initializers need not be inputs.
+        allow_initializers_alone(probe)
         return replace(self._sample, model=probe.SerializeToString(), inputs=fed)
 
     def _shape(self, name: str) -> tuple[int, ...] | None:
@@ -142,19 +135,6 @@ class Intermediates:
         return random_tensor(np.random.default_rng(len(self._asked)), shape, dtype, 0.1, 1)
 
 
-def shell_of(model: onnx.ModelProto) -> onnx.ModelProto:
-    """The model with an empty graph."""
-    shell = onnx.ModelProto(**{f.name: v for f, v in model.ListFields() if f.name != "graph"})
-    shell.graph.name = model.graph.name
-    return shell
-
-
 def declare(name: str, value: Array) -> onnx.ValueInfoProto:
     element = helper.np_dtype_to_tensor_dtype(value.dtype)
     return helper.make_tensor_value_info(name, element, value.shape)
-
-
-def fixed_shape(known: TensorType | None) -> tuple[int, ...] | None:
-    if known is None or known.shape is None or None in known.shape:
-        return None
-    return tuple(size or 0 for size in known.shape)

@@ -32,7 +32,8 @@ def strip_names(model: onnx.ModelProto) -> dict[str, str]:
         del node.device_configurations[:]
         for attribute in node.attribute:
             attribute.ClearField("doc_string")
-            for tensor in (*attribute.tensors, *[attribute.t] * attribute.HasField("t")):
+            single = [attribute.t] if attribute.HasField("t") else []
+            for tensor in (*attribute.tensors, *single):
                 tensor.ClearField("name")
                 _drop_notes(tensor)
     for number, graph in enumerate(all_graphs(model.graph)):

@@ -6,6 +6,11 @@ from typing import Any
 
 import onnx
 
+STANDARD_DOMAINS = ("", "ai.onnx")
+# What ONNX raises for a model that contradicts itself.
+REJECTIONS = (onnx.checker.ValidationError, onnx.shape_inference.InferenceError)
+# The attributes in which a Constant may hold numbers in place of a tensor, and their types.
+LISTED_TYPES = {"value_float": "f4", "value_floats": "f4", "value_int": "i8", "value_ints": "i8"}
 _SETTINGS = {
     "Clip": (1, 2),
     "Dropout": (1,),
@@ -27,6 +32,12 @@ class TensorType:
     shape: tuple[int | None, ...] | None
 
 
+def fixed_shape(known: TensorType | None) -> tuple[int, ...] | None:
+    if known is None or known.shape is None or None in known.shape:
+        return None
+    return tuple(size or 0 for size in known.shape)
+
+
 def node_label(node: onnx.NodeProto) -> str:
     """The user's name for a node. One with no name goes by its operator and first output."""
     return str(node.name or f"{node.op_type}:{next(filter(None, node.output), '')}")
@@ -42,7 +53,7 @@ def attributes(node: onnx.NodeProto) -> dict[str, Any]:
 
 def opset_of(model: onnx.ModelProto) -> int | None:
     """The version of the standard operators that the model imports."""
-    return next((o.version for o in model.opset_import if o.domain in ("", "ai.onnx")), None)
+    return next((o.version for o in model.opset_import if o.domain in STANDARD_DOMAINS), None)
 
 
 def fed_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
@@ -66,6 +77,15 @@ def all_nodes(within: onnx.GraphProto | Iterable[onnx.NodeProto]) -> Iterator[on
             yield from all_nodes(inner)
 
 
+def uses_by_tensor(graph: onnx.GraphProto) -> dict[str, list[tuple[onnx.NodeProto, int]]]:
+    """Each node that reads it, at any depth, with the position of that input."""
+    uses: dict[str, list[tuple[onnx.NodeProto, int]]] = {}
+    for node in all_nodes(graph):
+        for position, name in enumerate(node.input):
+            uses.setdefault(name, []).append((node, position))
+    return uses
+
+
 def type_of(declared: onnx.TypeProto) -> TensorType:
     tensor = declared.tensor_type
     if not tensor.HasField("shape"):
@@ -83,6 +103,14 @@ def tensor_types(model: onnx.ModelProto) -> dict[str, TensorType]:
     types = {v.name: type_of(v.type) for v in (*graph.value_info, *graph.input, *graph.output)}
     types.update({t.name: TensorType(t.data_type, tuple(t.dims)) for t in graph.initializer})
     return types
+
+
+def known_types(model: onnx.ModelProto) -> dict[str, TensorType]:
+    """The `tensor_types`, or none if inference rejects the model."""
+    try:
+        return tensor_types(model)
+    except REJECTIONS:
+        return {}
 
 
 def operators_of(graph: onnx.GraphProto) -> tuple[str, ...]:

@@ -10,8 +10,15 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from opmatrix.graphs.editing import allow_initializers_alone, editable_copy
 from opmatrix.graphs.intermediates import Runner
-from opmatrix.graphs.nodes import all_nodes, attributes, fed_inputs, small_constants, subgraphs
+from opmatrix.graphs.nodes import (
+    STANDARD_DOMAINS,
+    all_nodes,
+    attributes,
+    fed_inputs,
+    small_constants,
+)
 from opmatrix.records.case import Array, Sample
 from opmatrix.records.magnitudes import magnitude, size_classes
 
@@ -68,7 +75,7 @@ def _after_jumps(model: onnx.ModelProto) -> set[str]:
     varying, jumped = {value.name for value in fed_inputs(model.graph)}, set[str]()
     functions = {each.name for each in model.functions if any(map(_jumps, each.node))}
     for node in model.graph.node:
-        nodes = [node, *(inner for graph in subgraphs(node) for inner in all_nodes(graph))]
+        nodes = list(all_nodes([node]))
         reads = {name for each in nodes for name in each.input}
         if node.op_type not in ("Shape", "Size") and not varying.isdisjoint(reads):
             varying.update(node.output)
@@ -108,7 +115,7 @@ class _Tail:
 
     def _carried(self, node: onnx.NodeProto) -> list[int]:
         """The positions of the inputs whose labels the node's outputs get."""
-        if node.domain not in ("", "ai.onnx"):
+        if node.domain not in STANDARD_DOMAINS:
             return []
         if node.op_type == "Concat":
             self.joins = True
@@ -131,9 +138,8 @@ class _Tail:
         self.joins |= bool(classes.any())
 
     def probe(self) -> bytes:
-        model = onnx.ModelProto()
-        model.CopyFrom(self._model)
-        model.ir_version = max(model.ir_version, 4)  # Initializers need not be inputs.
+        model = editable_copy(self._model)
+        allow_initializers_alone(model)
         graph = model.graph
         made = {name for node, _ in self._nodes for name in node.output}
         operators = {name: node.op_type for node in graph.node for name in node.output}

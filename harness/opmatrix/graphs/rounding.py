@@ -14,6 +14,7 @@ import onnx
 import onnx.inliner
 import onnx_ir as ir
 
+from opmatrix.graphs.editing import allow_initializers_alone
 from opmatrix.graphs.nodes import is_setting
 from opmatrix.records.case import Array, NumberFormat
 from opmatrix.records.magnitudes import FP16_MAX
@@ -38,7 +39,7 @@ class Rounder:
         self._weights_folder = weights_folder
         flat = onnx.inliner.inline_local_functions(model) if model.functions else model
         self.model = onnx.shape_inference.infer_shapes(flat)
-        self.model.ir_version = max(self.model.ir_version, 4)  # Initializers need not be inputs.
+        allow_initializers_alone(self.model)
         self._tensors: dict[NumberFormat, list[str]] = {}
 
     def tensors(self, number_format: NumberFormat) -> list[str]:

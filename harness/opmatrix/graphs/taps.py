@@ -4,6 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Literal
 
 import onnx
+from onnx import helper
+
+from opmatrix.graphs.editing import editable_copy
+from opmatrix.graphs.nodes import all_nodes
 
 
 def tap_name(tensor: str) -> str:
@@ -12,8 +16,7 @@ def tap_name(tensor: str) -> str:
 
 def with_outputs(model: onnx.ModelProto, declared: Sequence[onnx.ValueInfoProto]) -> bytes:
     """The model with these outputs after its own."""
-    exposed = onnx.ModelProto()
-    exposed.CopyFrom(model)
+    exposed = editable_copy(model)
     own = {value.name for value in model.graph.output}
     exposed.graph.output.extend(value for value in declared if value.name not in own)
     return bytes(exposed.SerializeToString())
@@ -27,23 +30,20 @@ def tapped(
     replace: its readers get the input in its place, and the outputs are the tensors themselves.
     add: the input is added to it, and the outputs are the model's.
     """
-    import onnx_ir as ir  # Half a second, which a `check` with no --layers is spared.
-
-    edited = ir.from_proto(model)
+    edited = editable_copy(model)
     graph = edited.graph
-    values = ir.convenience.create_value_mapping(graph)
-    for name, element in types.items():
-        value, tap = values[name], ir.val(tap_name(name), ir.DataType(element))
-        graph.inputs.append(tap)
-        readers, source = list(value.uses()), tap
-        if how == "add" and (producer := value.producer()):
-            source = ir.val(f"{tap.name}.sum")
-            graph.insert_after(producer, ir.node("Add", [value, tap], outputs=[source]))
-            for position in (i for i, output in enumerate(graph.outputs) if output is value):
-                graph.outputs[position] = source
-        for reader, position in readers:
-            reader.replace_input_with(position, source)
+    graph.input.extend(helper.make_tensor_value_info(tap_name(n), types[n], None) for n in types)
+    sources = {name: tap_name(name) + (".sum" if how == "add" else "") for name in types}
+    for node in all_nodes(graph):
+        node.input[:] = [sources.get(name, name) for name in node.input]
     if how == "replace":
-        graph.outputs.clear()
-        graph.outputs.extend(values[name] for name in types)
-    return bytes(ir.to_proto(edited).SerializeToString())
+        del graph.output[:]
+        graph.output.extend(onnx.ValueInfoProto(name=name) for name in types)
+        return bytes(edited.SerializeToString())
+    for index in reversed(range(len(graph.node))):
+        for name in filter(types.__contains__, graph.node[index].output):
+            added = helper.make_node("Add", [name, tap_name(name)], [sources[name]])
+            graph.node.insert(index + 1, added)
+    for value in graph.output:
+        value.name = sources.get(value.name, value.name)
+    return bytes(edited.SerializeToString())

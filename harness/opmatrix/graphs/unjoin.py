@@ -1,16 +1,14 @@
 """Undoes a Concat inside a model, so that each of its inputs keeps a scale of its own in int8."""
 
-from collections.abc import Sequence
-from itertools import accumulate, pairwise
-from typing import Any
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, count, pairwise
 
-import numpy as np
 import onnx
-import onnx_ir as ir
-from onnx_ir.passes.common import RemoveUnusedNodesPass
 
+from opmatrix.graphs.editing import allow_initializers_alone, drop_unused, remove_named
+from opmatrix.graphs.rewrites.contract import Site
+from opmatrix.graphs.rewrites.view import ModelView
 from opmatrix.records.case import Sample
-from opmatrix.records.weight_files import weights_folder
 
 _ELEMENTWISE = {"Abs", "Elu", "HardSigmoid", "HardSwish", "Identity", "LeakyRelu", "Neg", "Relu"}
 _ELEMENTWISE |= {"Sigmoid", "Tanh"}
@@ -18,117 +16,104 @@ _ELEMENTWISE |= {"Sigmoid", "Tanh"}
 
 def unjoined(sample: Sample, tensor: str) -> bytes | None:
     """The model in which nothing reads `tensor`, a Concat's output. None if something must."""
-    model = ir.from_proto(onnx.shape_inference.infer_shapes(sample.model, data_prop=True))
-    ir.external_data.set_base_dir(model.graph, weights_folder(sample.weights) or "")
-    joined = ir.convenience.create_value_mapping(model.graph)[tensor]
-    concat = joined.producer()
-    if concat is None or joined.shape is None or joined.is_graph_output():
+    model = onnx.shape_inference.infer_shapes(sample.model, data_prop=True)
+    view, graph = ModelView(model, sample.weights), model.graph
+    concat, joined = view.producer(tensor), view.types.get(tensor)
+    if concat is None or joined is None or joined.shape is None:
         return None
-    axis = concat.attributes.get_int("axis", 0) % len(joined.shape)
-    parts = [part for part in concat.inputs if part is not None]
-    sizes = [part.shape[axis] if part.shape else None for part in parts]
-    if not all(isinstance(size, int) for size in sizes):
+    unjoiner = _Unjoiner(Site(view, concat), len(joined.shape))
+    if not (unjoiner.spans and unjoiner.feed_readers(tensor, concat.input)):
         return None
-    spans = list(pairwise(accumulate((size for size in sizes if isinstance(size, int)), initial=0)))
-    if not _Unjoiner(model.graph, axis, len(joined.shape), spans).feed_readers(joined, parts):
-        return None
-    RemoveUnusedNodesPass()(model)
-    model.ir_version = max(model.ir_version, 4)  # Initializers need not be inputs.
-    return bytes(ir.to_proto(model).SerializeToString())
+    for earlier, (index, node) in enumerate(sorted(unjoiner.added, key=lambda each: each[0])):
+        graph.node.insert(index + earlier, node)
+    made = {name for node in graph.node for name in node.output}
+    drop_unused(graph, made, kept=sample.inputs)
+    remove_named(graph.value_info, made - {name for node in graph.node for name in node.output})
+    allow_initializers_alone(model)
+    return bytes(model.SerializeToString())
 
 
 class _Unjoiner:
-    def __init__(self, graph: ir.Graph, axis: int, rank: int, spans: list[tuple[int, int]]) -> None:
-        self._graph, self._axis, self._rank, self._spans = graph, axis, rank, spans
-        self._taken = set(ir.convenience.create_value_mapping(graph))
+    def __init__(self, concat: Site, rank: int) -> None:
+        self._view, self._graph = concat.view, concat.model.graph
+        self._axis, self._rank = int(concat.attributes.get("axis", 0)) % rank, rank
+        self._taken = {*self._view.types, *self._view.wiring.producer}
+        self.spans = self._spans_of(concat.node.input)
+        # Each new node, with the index of the old one that it goes before.
+        self.added: list[tuple[int, onnx.NodeProto]] = []
 
-    def feed_readers(self, joined: ir.Value, parts: Sequence[ir.Value]) -> bool:
+    def feed_readers(self, joined: str, parts: Sequence[str]) -> bool:
         """Gives each reader the parts in place of the whole. False if one can't take them."""
-        for reader, position in list(joined.uses()):
-            if position or reader.domain or reader.graph is not self._graph:
+        for index in self._view.wiring.consumers.get(joined, ()):
+            reader = Site(self._view, self._graph.node[index])
+            if reader.input(0) != joined or joined in reader.node.input[1:]:
                 return False
-            if reader.op_type in _ELEMENTWISE:
-                apart = [self._node(reader, reader.op_type, [part]) for part in parts]
-                if reader.outputs[0].is_graph_output():
-                    return False
-                if not self.feed_readers(reader.outputs[0], apart):
+            if reader.operator in _ELEMENTWISE:
+                apart = [self._node(reader, reader.operator, [part]) for part in parts]
+                if not self.feed_readers(reader.output, [each.output[0] for each in apart]):
                     return False
             elif results := self._picked(reader, parts) or self._summed(reader, parts):
-                for old, new in zip(reader.outputs, results, strict=True):
-                    name, old.name = old.name, self._name(reader)
-                    new.name, new.type, new.shape = name, old.type, old.shape
-                    old.replace_all_uses_with(new, replace_graph_outputs=True)
+                for position, new in enumerate(results):
+                    new.output[0] = reader.node.output[position]
+                    reader.node.output[position] = self._name(reader)
             else:
                 return False
-        return True
+        return joined not in self._view.outputs
 
-    def _picked(self, reader: ir.Node, parts: Sequence[ir.Value]) -> list[ir.Value]:
+    def _spans_of(self, names: Iterable[str]) -> list[tuple[int, int]]:
+        """Where each of these tensors lies along the axis. Empty if a size is not known."""
+        sizes = []
+        for known in map(self._view.types.get, names):
+            if not (known and known.shape) or (size := known.shape[self._axis]) is None:
+                return []
+            sizes.append(size)
+        return list(pairwise(accumulate(sizes, initial=0)))
+
+    def _picked(self, reader: Site, parts: Sequence[str]) -> list[onnx.NodeProto]:
         """Of a Split or a Slice that takes the very parts out again."""
         wanted: list[tuple[int, int]] = []
-        if (
-            reader.op_type == "Split"
-            and reader.attributes.get_int("axis", 0) % self._rank == self._axis
-        ):
-            sizes = [each.shape[self._axis] if each.shape else None for each in reader.outputs]
-            wanted = list(
-                pairwise(accumulate((s if isinstance(s, int) else -1 for s in sizes), initial=0))
-            )
-        elif reader.op_type == "Slice" and len(reader.inputs) > 3:
-            start, end, axes, *steps = (_constant(each) for each in reader.inputs[1:])
-            is_plain = all(
-                each is not None and each.size == 1 for each in (start, end, axes, *steps)
-            )
-            if (
-                is_plain
-                and axes.item() % self._rank == self._axis
-                and all(s.item() == 1 for s in steps)
-            ):
-                wanted = [slice(start.item(), end.item()).indices(self._spans[-1][1])[:2]]
-        if not set(wanted) <= set(self._spans):
+        if reader.operator == "Split" and self._is_the_axis(reader.attributes.get("axis", 0)):
+            wanted = self._spans_of(reader.node.output)
+        elif reader.operator == "Slice" and reader.input(3):
+            match [reader.setting(name, [1]) for name in ("starts", "ends", "axes", "steps")]:
+                case [[start], [end], [axis], [1]] if self._is_the_axis(axis):
+                    wanted = [slice(start, end).indices(self.spans[-1][1])[:2]]
+        if not set(wanted) <= set(self.spans):
             return []
-        return [
-            self._node(reader, "Identity", [parts[self._spans.index(span)]], {}) for span in wanted
-        ]
+        return [self._node(reader, "Identity", [parts[self.spans.index(span)]]) for span in wanted]
 
-    def _summed(self, reader: ir.Node, parts: Sequence[ir.Value]) -> list[ir.Value]:
+    def _is_the_axis(self, axis: int) -> bool:
+        return axis % self._rank == self._axis
+
+    def _summed(self, reader: Site, parts: Sequence[str]) -> list[onnx.NodeProto]:
         """A layer over all the channels is the sum of one over each part."""
-        get = reader.attributes.get_int
-        is_conv = reader.op_type == "Conv" and get("group", 1) == 1 and self._axis == 1
-        is_dense = reader.op_type in ("Gemm", "MatMul") and self._axis == self._rank - 1
-        weights = (
-            _constant(reader.inputs[1]) if is_conv or (is_dense and not get("transA")) else None
-        )
+        get = reader.attributes.get
+        is_conv = reader.operator == "Conv" and get("group", 1) == 1 and self._axis == 1
+        is_dense = reader.operator in ("Gemm", "MatMul") and self._is_the_axis(-1)
+        is_layer = is_conv or (is_dense and not get("transA"))
+        weights = reader.constant(reader.input(1)) if is_layer else None
         if weights is None or weights.ndim < 2:
             return []
         axis = 1 if is_conv or get("transB") else weights.ndim - 2
-        total = None
-        for part, span in zip(parts, self._spans, strict=True):
-            own = ir.val(
-                self._name(reader), const_value=ir.tensor(weights.take(range(*span), axis))
-            )
-            self._graph.register_initializer(own)
-            bias = [] if total else list(reader.inputs[2:])
-            term = self._node(reader, reader.op_type, [part, own, *bias])
-            total = self._node(reader, "Add", [total, term], {}) if total else term
+        total: onnx.NodeProto | None = None
+        for part, span in zip(parts, self.spans, strict=True):
+            own = onnx.numpy_helper.from_array(weights.take(range(*span), axis), self._name(reader))
+            self._graph.initializer.append(own)
+            bias = [] if total else reader.node.input[2:]
+            term = self._node(reader, reader.operator, [part, own.name, *bias])
+            total = self._node(reader, "Add", [*total.output, *term.output]) if total else term
         return [total] if total else []
 
-    def _node(
-        self, old: ir.Node, operator: str, inputs: Sequence[ir.Value | None], attributes: Any = None
-    ) -> ir.Value:
-        """A new node before `old`, by default with its attributes."""
-        name, settings = self._name(old), dict(old.attributes) if attributes is None else attributes
-        node = ir.node(operator, inputs, settings, outputs=[ir.val(name)], name=name)
-        self._graph.insert_before(old, node)
-        return node.outputs[0]
+    def _node(self, old: Site, operator: str, inputs: Sequence[str]) -> onnx.NodeProto:
+        """A new node before `old`, with its attributes if it is of the same operator."""
+        name = self._name(old)
+        node = onnx.helper.make_node(operator, inputs, [name], name)
+        if operator == old.operator:
+            node.attribute.extend(old.node.attribute)
+        self.added.append((self._view.wiring.producer[old.output], node))
+        return node
 
-    def _name(self, old: ir.Node) -> str:
-        names = (
-            f"{old.name or old.op_type}_part{number}" for number in range(len(self._taken) + 1)
-        )
+    def _name(self, old: Site) -> str:
+        names = (f"{old.node.name or old.operator}_part{number}" for number in count())
         self._taken.add(name := next(each for each in names if each not in self._taken))
         return name
-
-
-def _constant(value: ir.Value | None) -> Any:
-    tensor = ir.convenience.get_const_tensor(value) if value else None
-    return None if tensor is None else np.asarray(tensor.numpy())

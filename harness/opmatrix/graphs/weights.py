@@ -13,6 +13,8 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from opmatrix.graphs.bounds import MAX_GRAPH_BYTES
+from opmatrix.graphs.editing import editable_copy, remove_named
+from opmatrix.graphs.nodes import REJECTIONS
 from opmatrix.records.case import Array, Sample
 
 # A smaller model is quick to copy, and shape inference reads small constants.
@@ -97,7 +99,7 @@ def as_files(sample: Sample, name: str) -> dict[str, Pieces]:
     """The model as a file of this name. Weights that don't fit in one get a second, beside it."""
     if not sample.weights:
         return {name: Pieces([sample.model])}
-    model = onnx.load_from_string(sample.model)
+    model = editable_copy(sample)
     graph = model.graph
     if len(sample.model) + weight_bytes(model, sample.weights) >= MAX_GRAPH_BYTES - _CHUNK:
         data = Pieces()
@@ -139,22 +141,30 @@ def inline_weights(sample: Sample, most_bytes: int) -> Sample:
     """The sample with its weights inside the model, if no more than that is left of them."""
     if not sample.weights:
         return sample
-    if weight_bytes(onnx.load_from_string(sample.model), sample.weights) > most_bytes:
+    if weight_bytes(sample.proto, sample.weights) > most_bytes:
         return sample
     (whole,) = as_files(sample, "").values()
     return replace(sample, model=b"".join(whole.chunks()), weights={})
 
 
-def for_checker(sample: Sample) -> bytes:
+def checker_complaint(sample: Sample) -> str:
+    """What the strict checker has against the model, if anything."""
+    try:
+        onnx.checker.check_model(_for_checker(sample), full_check=True)
+    except (*REJECTIONS, ValueError) as error:
+        return " ".join(str(error).split())[:300]
+    return ""
+
+
+def _for_checker(sample: Sample) -> bytes:
     """The model with each outside weight as an input, since the checker would look for its file."""
     if not sample.weights:
         return sample.model
-    model = onnx.load_from_string(sample.model)
+    model = editable_copy(sample)
     graph = model.graph
-    declared = {value.name for value in graph.input}
-    for position, tensor in reversed(list(enumerate(graph.initializer))):
-        if tensor.external_data:
-            value = helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims)
-            graph.input.extend([value] * (tensor.name not in declared))
-            del graph.initializer[position]
+    outside = {tensor.name: tensor for tensor in graph.initializer if tensor.external_data}
+    for name in sorted(outside.keys() - {value.name for value in graph.input}):
+        tensor = outside[name]
+        graph.input.append(helper.make_tensor_value_info(name, tensor.data_type, tensor.dims))
+    remove_named(graph.initializer, outside)
     return bytes(model.SerializeToString())

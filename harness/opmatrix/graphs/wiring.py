@@ -1,6 +1,6 @@
 """Which node of a graph feeds which."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from graphlib import TopologicalSorter
 
 import onnx
@@ -66,16 +66,26 @@ class Wiring:
         """All nodes but the static ones that only serve another."""
         return [i for i in self.order if i not in self.static or not self.after(i)]
 
+    def makers(self, names: Iterable[str], follows: Callable[[str], bool]) -> set[int]:
+        """The nodes that compute these tensors, back along the tensors that `follows` accepts."""
+        found: set[int] = set()
+        waiting = list(names)
+        while waiting:
+            index = self.producer.get(name := waiting.pop())
+            if index is not None and index not in found and follows(name):
+                found.add(index)
+                waiting += self.reads[index]
+        return found
+
+    def with_earlier(self, nodes: Iterable[int], among: Collection[int]) -> set[int]:
+        """These nodes, and those of `among` that feed them, directly or through each other."""
+        own = set(nodes)
+        read = (name for index in own for name in self.reads[index])
+        return own | self.makers(read, lambda name: self.producer[name] in among)
+
     def with_static(self, nodes: Iterable[int], without: Collection[int] = ()) -> list[int]:
         """These nodes, and the static ones that compute their weights and shapes."""
-        found = set(nodes)
-        waiting = list(found)
-        while waiting:
-            for index in self.before(waiting.pop()):
-                if index in self.static and index not in found and index not in without:
-                    found.add(index)
-                    waiting.append(index)
-        return self.in_order(found)
+        return self.in_order(self.with_earlier(nodes, self.static.difference(without)))
 
     def nearest_first(self, start: int, nodes: Collection[int]) -> list[int]:
         """`nodes` by their distance from `start`, and last those that have no path to it."""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -11,6 +12,7 @@ from opmatrix.records.task import TaskRequest
 
 if TYPE_CHECKING:
     import numpy as np
+    import onnx
 
     Array = np.ndarray[Any, Any]
 else:
@@ -20,6 +22,8 @@ else:
 NumberFormat = Precision | Literal["overflowing fp16"]
 # Whether data is the user's or the case's own, or was made up by opmatrix.
 Provenance = Literal["given", "generated"]
+# Only a model of up to this size stays parsed.
+_LARGEST_CACHED_MODEL = 8 << 20
 
 
 def slug(name: str) -> str:
@@ -74,6 +78,14 @@ class InputSets:
         return sorted({step * len(self) // count for step in range(count)})
 
 
+# Not on the sample: a search holds many that it is done with, and many share one model.
+@lru_cache(maxsize=4)
+def _parsed(model: bytes) -> "onnx.ModelProto":
+    import onnx  # A run that the cache answers never needs it.
+
+    return onnx.load_from_string(model)
+
+
 @dataclass(frozen=True)
 class Sample:
     """A serialized ONNX model with fixed shapes, and its inputs in the graph's order."""
@@ -99,6 +111,16 @@ class Sample:
     holds_out: bool = False
     images: ImageRules = ImageRules()
     task: TaskRequest | None = None
+
+    @property
+    def proto(self) -> "onnx.ModelProto":
+        """Shared, and so only to be read. `graphs.editing.editable_copy` gives one to change."""
+        parse = _parsed if len(self.model) <= _LARGEST_CACHED_MODEL else _parsed.__wrapped__
+        return parse(self.model)
+
+    @cached_property
+    def output_names(self) -> tuple[str, ...]:
+        return tuple(value.name for value in self.proto.graph.output)
 
     @property
     def given_sets(self) -> InputSets | None:

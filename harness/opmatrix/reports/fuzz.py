@@ -26,11 +26,11 @@ _MESSAGE_WIDTH = 110
 
 
 def _counted(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'s' * (count != 1)}"
+    return f"{count:,} {thing}{'' if count == 1 else 's'}"
 
 
 def _tally(memory: ColumnMemory) -> str:
-    rules = f", {_counted(len(memory.rules), 'rule')} reached" * bool(memory.rules)
+    rules = f", {_counted(len(memory.rules), 'rule')} reached" if memory.rules else ""
     faults = f"{_counted(memory.count('new'), 'new fault')}, {memory.count('known'):,} known"
     return f"{_counted(memory.graphs, 'graph')}{rules}, {faults}"
 
@@ -42,8 +42,8 @@ def live_line(column: Column, memory: ColumnMemory, seconds_left: float) -> str:
 def hunt_lines(outcome: HuntOutcome, folder: Path) -> Iterator[str]:
     for column, memory in outcome.columns.items():
         yield f"{column.title()}: {_tally(memory)}, in {memory.seconds:.0f} s."
-        statuses = [f"{memory.statuses[s]:,} {s}" for s in Status if s in memory.statuses]
-        yield from [f"  Of the graphs: {', '.join(statuses)}."] * bool(statuses)
+        if statuses := [f"{memory.statuses[s]:,} {s}" for s in Status if s in memory.statuses]:
+            yield f"  Of the graphs: {', '.join(statuses)}."
         if doubtful := memory.count("unconfirmed"):
             yield f"  Not confirmed, and so left out: {_counted(doubtful, 'fault')}."
         for place in dict.fromkeys(model_path(folder, r).parent for r in memory.harness_errors):
@@ -64,7 +64,8 @@ def _fault_lines(found: Result, results: tuple[Result, ...]) -> Iterator[str]:
     tried = [each for each in results if each.case == found.case]
     tried.sort(key=lambda each: version_order(each.version))
     versions = ", ".join(f"{each.version} {status_words(each)}" for each in tried)
-    simulated = " (in the vendor's simulator)" * (found.depth == "emulated" and not found.device)
+    is_simulated = found.depth == "emulated" and not found.device
+    simulated = " (in the vendor's simulator)" if is_simulated else ""
     yield f"  {found.case}, {_counted(found.nodes, 'node')}: {versions or status_words(found)}"
     yield f"    {textwrap.shorten(found.message, _MESSAGE_WIDTH, placeholder=' ...')}{simulated}"
 

@@ -10,13 +10,13 @@ from rich.table import Table
 from opmatrix.records.column import Column
 from opmatrix.records.words import status_words
 from opmatrix.reports.console import one_line
-from opmatrix.searches.limits.question import NO_FAULT, ColumnLimits, Question
-from opmatrix.searches.limits.rows import Row, rows
+from opmatrix.searches.limits.question import NO_FAULT, ColumnLimits, ParameterRange
+from opmatrix.searches.limits.rows import OutcomeRow, rows
 
 
-def heading(question: Question) -> str:
-    held = ", ".join(f"{name}={value}" for name, value in question.held.items())
-    swept = f"{question.family.name}, {question.parameter} from {question.low} to {question.high}"
+def heading(searched: ParameterRange) -> str:
+    held = ", ".join(f"{name}={value}" for name, value in searched.held.items())
+    swept = f"{searched.family.name}, {searched.parameter} from {searched.low} to {searched.high}"
     return f"{swept}, with {held}" if held else swept
 
 
@@ -25,12 +25,12 @@ def title(column: Column) -> str:
     return f"{name} (simulated)" if column.simulated else name
 
 
-def print_finding(console: Console, question: Question, finding: ColumnLimits) -> None:
+def print_finding(console: Console, searched: ParameterRange, finding: ColumnLimits) -> None:
     verdict = " and ".join(finding.kinds) or "no verdict"
-    opening = [f"{title(finding.column)}: {verdict}.", *_changes(question, finding)]
+    opening = [f"{title(finding.column)}: {verdict}.", *_changes(searched, finding)]
     console.print("\n" + " ".join(opening), soft_wrap=True)
     if finding.spans:
-        table = Table(question.parameter, "result", box=None, padding=(0, 0, 0, 2))
+        table = Table(searched.parameter, "result", box=None, padding=(0, 0, 0, 2))
         for counted in ("tried", "inferred"):
             table.add_column(counted, justify="right")
         for row in rows(finding):
@@ -41,7 +41,7 @@ def print_finding(console: Console, question: Question, finding: ColumnLimits) -
         console.print("  " + one_line(line), soft_wrap=True)
 
 
-def _changes(question: Question, finding: ColumnLimits) -> Iterator[str]:
+def _changes(searched: ParameterRange, finding: ColumnLimits) -> Iterator[str]:
     if "threshold" in finding.kinds:
         for left, right in pairwise(finding.spans):
             between = f"between {left.high} and {right.low}"
@@ -51,14 +51,14 @@ def _changes(question: Question, finding: ColumnLimits) -> Iterator[str]:
                 yield f"The result changes somewhere {between}."
     for span in finding.spans:
         if span.pattern == "periodic":
-            yield f"The result repeats every {span.period} values of {question.parameter}."
+            yield f"The result repeats every {span.period} values of {searched.parameter}."
     if "scattered" in finding.kinds:
         yield "No rule fits the stray faults, so nothing is inferred around them."
     if not finding.settled:
         yield "The search reached its limit of tries: give a shorter range."
 
 
-def _values(row: Row) -> str:
+def _values(row: OutcomeRow) -> str:
     span = row.span
     if not row.remainders:
         return f"{'the exceptions' if span.period else 'only'} {_listed(row.tried)}"
@@ -98,13 +98,13 @@ def _listed(values: Iterable[int]) -> str:
     return ", ".join(f"{row[0]}..{row[-1]}" if len(row) > 2 else ", ".join(row) for row in rows)
 
 
-def as_json(question: Question, findings: Sequence[ColumnLimits]) -> dict[str, Any]:
+def as_json(searched: ParameterRange, findings: Sequence[ColumnLimits]) -> dict[str, Any]:
     """The keys beside `results`."""
     return {
-        "family": question.family.name,
-        "parameter": question.parameter,
-        "range": [question.low, question.high],
-        "held": dict(question.held),
+        "family": searched.family.name,
+        "parameter": searched.parameter,
+        "range": [searched.low, searched.high],
+        "held": dict(searched.held),
         "limits": [_finding_json(finding) for finding in findings],
     }
 

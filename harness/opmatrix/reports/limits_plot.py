@@ -1,6 +1,7 @@
 """The findings of `limits` as a picture: a mark for each value tried, a band for each inferred."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 
 from matplotlib import rc_context
@@ -10,8 +11,8 @@ from matplotlib.patches import Patch
 
 from opmatrix.records.result import Status
 from opmatrix.reports.limits import heading, title
-from opmatrix.searches.limits.question import ColumnLimits, Question
-from opmatrix.searches.limits.rows import Row, rows
+from opmatrix.searches.limits.question import ColumnLimits, ParameterRange
+from opmatrix.searches.limits.rows import OutcomeRow, rows
 
 # Colours that stay apart for the colour-blind, each with a shape of its own.
 _LOOKS = {
@@ -29,7 +30,7 @@ _NO_VERDICT = ("#888888", ".")
 _MOST_STRIPES = 2000
 
 
-def save_plot(question: Question, findings: Sequence[ColumnLimits], path: Path) -> None:
+def save_plot(searched: ParameterRange, findings: Sequence[ColumnLimits], path: Path) -> None:
     # A $ in a user's name is not mathematics.
     with rc_context({"text.parse_math": False, "svg.fonttype": "none"}):
         figure = Figure(figsize=(11, 1.8 + 0.55 * len(findings)), layout="constrained")
@@ -41,13 +42,13 @@ def save_plot(question: Question, findings: Sequence[ColumnLimits], path: Path) 
             for value, result in finding.results.items():
                 colour, marker = _LOOKS.get(result.status, _NO_VERDICT)
                 axes.plot(value, line, marker=marker, color=colour, markersize=5)
-            for left, right in zip(finding.spans, finding.spans[1:], strict=False):
+            for left, right in pairwise(finding.spans):
                 place = ((left.high + right.low) / 2, line - 0.28)
                 axes.annotate(f"{left.high} | {right.low}", place, ha="center", fontsize=8)
         labels = [f"{title(f.column)}\n{' and '.join(f.kinds) or 'no verdict'}" for f in findings]
         axes.set_yticks(range(len(findings)), labels)
-        axes.set(ylim=(len(findings) - 0.5, -0.6), xlabel=question.parameter)
-        axes.set_title(heading(question))
+        axes.set(ylim=(len(findings) - 0.5, -0.6), xlabel=searched.parameter)
+        axes.set_title(heading(searched))
 
         keys: dict[str, Line2D | Patch] = {}
         for result in (result for finding in findings for result in finding.results.values()):
@@ -58,7 +59,7 @@ def save_plot(question: Question, findings: Sequence[ColumnLimits], path: Path) 
         figure.savefig(path)
 
 
-def _stripes(row: Row) -> list[tuple[float, float]]:
+def _stripes(row: OutcomeRow) -> list[tuple[float, float]]:
     """The left edge and the width of each stretch that the row stands for."""
     span, period = row.span, row.span.period or 1
     width = span.high - span.low + 1

@@ -10,7 +10,7 @@ from opmatrix.graphs.builder import Value
 from opmatrix.graphs.cut import Cutter
 from opmatrix.graphs.generator.sketch import Maker, Sketch, Unfit
 from opmatrix.graphs.intermediates import Runner
-from opmatrix.graphs.nodes import attributes, opset_of, subgraphs
+from opmatrix.graphs.nodes import STANDARD_DOMAINS, attributes, opset_of, subgraphs
 from opmatrix.records.case import Array, Sample
 
 _MOST_NODES = 8
@@ -24,7 +24,7 @@ class PieceSource:
         self._usable = {
             index
             for index in wiring.working()
-            if nodes[index].domain in ("", "ai.onnx") and not any(subgraphs(nodes[index]))
+            if nodes[index].domain in STANDARD_DOMAINS and not any(subgraphs(nodes[index]))
         }
         self._by_operator: dict[str, list[int]] = {}
         for index in sorted(self._usable):
@@ -83,7 +83,7 @@ def _bent(s: Sketch, node: onnx.NodeProto) -> dict[str, object]:
     given = attributes(node)
     for name in ("axis", "keepdims", "ceil_mode"):
         if name in given:
-            given[name] = s.bend(given[name], 0, 1, *[-1, 2] * (name == "axis"))
+            given[name] = s.bend(given[name], *((0, 1, -1, 2) if name == "axis" else (0, 1)))
     for name in ("strides", "dilations"):
         if name in given:
             given[name] = s.bend(given[name], *([size] * len(given[name]) for size in (1, 2, 3)))

@@ -6,17 +6,8 @@ from onnx import helper
 from opmatrix.graphs.builder import Value
 from opmatrix.graphs.generator.sketch import SOME_AXES, Sketch
 
-_ACTIVATIONS: tuple[str, ...] = (
-    "Relu",
-    "Relu",
-    "Sigmoid",
-    "Tanh",
-    "Softplus",
-    "Softsign",
-    "HardSwish",
-    "Mish",
-)
-_ACTIVATIONS += ("Elu", "Selu", "Celu", "Gelu", "Erf", "Exp", "Sin", "Cos", "Atan", "Identity")
+_ACTIVATIONS = ["Relu", "Relu", "Sigmoid", "Tanh", "Softplus", "Softsign", "HardSwish", "Mish"]
+_ACTIVATIONS += ["Elu", "Selu", "Celu", "Gelu", "Erf", "Exp", "Sin", "Cos", "Atan", "Identity"]
 
 
 def activation(s: Sketch) -> Value:

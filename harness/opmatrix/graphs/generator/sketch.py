@@ -123,12 +123,14 @@ class Sketch:
         else:
             low = 0 if kind == "b" else 1 if positive or kind == "u" else -4
             values = self.rng.integers(low, 2 if kind == "b" else 5, count).astype(float)
-        return self.fed(values.reshape(shape).astype(dtype), is_exact=True, positive=positive)
+        value = self.fed(values.reshape(shape).astype(dtype))
+        self._exact.add(value.name)
+        if positive:
+            self._positive.add(value.name)
+        return value
 
-    def fed(self, values: Any, is_exact: bool = False, positive: bool = False) -> Value:
+    def fed(self, values: Any) -> Value:
         value = self.graph.input(values=values, dtype=values.dtype)
-        self._exact.update([value.name] * is_exact)
-        self._positive.update([value.name] * positive)
         self.tensors.append(value)
         return value
 

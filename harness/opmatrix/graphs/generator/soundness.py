@@ -6,8 +6,8 @@ import numpy as np
 import onnx
 
 from opmatrix.graphs.draft import questionable_forms
-from opmatrix.graphs.intermediates import Runner, fixed_shape
-from opmatrix.graphs.nodes import tensor_types
+from opmatrix.graphs.intermediates import Runner
+from opmatrix.graphs.nodes import fixed_shape, tensor_types
 from opmatrix.graphs.taps import with_outputs
 from opmatrix.records.case import Array, Sample
 
@@ -20,9 +20,9 @@ _LARGEST_EXACT_INTEGER = 2048
 
 def is_sound(sample: Sample, run: Runner, bounds: tuple[float, float] = TAME) -> bool:
     """The reference runs it, and each tensor has the shape that ONNX infers and values in range."""
-    model = onnx.load_model_from_string(sample.model)
+    model = sample.proto
     types = tensor_types(model)
-    own = [value.name for value in model.graph.output]
+    own = sample.output_names
     made = [name for node in model.graph.node for name in node.output if name]
     inner = [name for name in made if name not in own]
     tapped = with_outputs(model, [onnx.ValueInfoProto(name=name) for name in inner])

@@ -42,4 +42,6 @@ def _kind(value: object) -> str:
     """Few enough kinds that each comes again."""
     if isinstance(value, list) and value and isinstance(value[0], int):
         return f"up to {min(max(value), 9)}{' negative' if min(value) < 0 else ''}"
-    return f"{min(value, 5) if isinstance(value, int) else value}" * isinstance(value, int | str)
+    if isinstance(value, int):
+        return str(min(value, 5))
+    return value if isinstance(value, str) else ""

@@ -68,10 +68,8 @@ def global_pool(s: Sketch) -> Value:
 
 
 def resize(s: Sketch) -> Value:
-    x, mode = (
-        s.take((4,), bent=(2, 3, 5)),
-        s.pick("nearest", "nearest", "linear", "linear", "cubic"),
-    )
+    x = s.take((4,), bent=(2, 3, 5))
+    mode = s.pick("nearest", "nearest", "linear", "linear", "cubic")
     usual = s.pick(2, 2, 2, 0.5, 3, 1.5, 1)
     first = min(2, len(x.shape) - 1)
     scales = [1] * first + [s.bend(usual, 1, 2, 4, 0.5, 2.5) for _ in x.shape[first:]]

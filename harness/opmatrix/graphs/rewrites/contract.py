@@ -13,12 +13,16 @@ import numpy as np
 import onnx
 
 from opmatrix.graphs.builder import Value
-from opmatrix.graphs.nodes import attributes, node_label, opset_of
+from opmatrix.graphs.nodes import REJECTIONS, STANDARD_DOMAINS, attributes, node_label, opset_of
 from opmatrix.graphs.rewrites.patch import DoesNotApply, Patch, Shape, at_opset
 from opmatrix.graphs.rewrites.view import ModelView
 from opmatrix.records.case import Array
 
-Build = Callable[[Patch], Value | Sequence[Value]]
+# A rewrite is written in these, and takes them from here.
+__all__ = ["Array", "DoesNotApply", "Patch", "Rewrite", "Shape", "Site", "Value", "Variant"]
+__all__ += ["Variants", "spell"]
+
+PatchBuilder = Callable[[Patch], Value | Sequence[Value]]
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,7 @@ class Site:
     @property
     def operator(self) -> str:
         """Empty for a custom operator, which may share its name with a standard one."""
-        return self.node.op_type if self.node.domain in ("", "ai.onnx") else ""
+        return self.node.op_type if self.node.domain in STANDARD_DOMAINS else ""
 
     @property
     def opset(self) -> int:
@@ -72,6 +76,10 @@ class Site:
     @property
     def has_one_output(self) -> bool:
         return not any(self.node.output[1:])
+
+    @property
+    def is_only_first_output_read(self) -> bool:
+        return {*self.view.wiring.consumers, *self.view.outputs}.isdisjoint(self.node.output[1:])
 
     def input(self, position: int) -> str:
         """Empty for an input that is left out."""
@@ -122,7 +130,7 @@ class Site:
     def replaced(
         self,
         text: str,
-        build: Build,
+        build: PatchBuilder,
         *,
         covers: Iterable["Site"] = (),
         condition: str = "",
@@ -135,14 +143,10 @@ class Site:
         def apply(model: onnx.ModelProto) -> onnx.ModelProto:
             if (opset_of(model) or 0) < least_opset:
                 model = at_opset(least_opset, model)
-            patch = Patch(opset_of(model) or 0, self.node, self.view.types)
+            patch = Patch(opset_of(model) or 0, self.node, self.view)
             try:
                 outputs = build(patch)
-            except (
-                onnx.shape_inference.InferenceError,
-                onnx.checker.ValidationError,
-                ValueError,
-            ) as error:
+            except (*REJECTIONS, ValueError) as error:
                 # As where the opset lacks one of the new operators, or lacks it for this type.
                 raise DoesNotApply(str(error)) from None
             return patch.spliced(model, [outputs] if isinstance(outputs, Value) else outputs)
@@ -153,7 +157,8 @@ class Site:
         return Variant(text, apply, self.label, labels, condition, needs_finite)
 
 
-Rewrite = Callable[[Site], Iterator[Variant]]
+Variants = Iterator[Variant]
+Rewrite = Callable[[Site], Variants]
 
 
 def spell(shape: Sequence[int]) -> str:

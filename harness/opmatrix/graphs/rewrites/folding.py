@@ -5,8 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from opmatrix.graphs.builder import Value
-from opmatrix.graphs.rewrites.patch import Patch, Shape
+from opmatrix.graphs.rewrites.contract import Patch, Shape, Value
 from opmatrix.graphs.rewrites.reductions import around
 
 Method = Literal["pools", "halves", "a Conv"]

@@ -133,13 +133,10 @@ OF_THE_MODEL: tuple[Rewrite, ...] = (
 def variants(rewrite: Rewrite, site: Site) -> Iterator[Variant]:
     """Those that are right for the values that the graph shows to arrive there."""
     # Before opset 7 broadcasting was an attribute, and text has no arithmetic.
-    is_text = any(
-        known.element == TensorProto.STRING
-        for known in map(site.view.types.get, site.node.input)
-        if known
-    )
-    for variant in () if site.opset < 7 or is_text else rewrite(site):
-        if not (
-            variant.needs_finite and any(may_be_infinite(site.view, n) for n in site.node.input)
-        ):
+    elements = [known.element for known in map(site.view.types.get, site.node.input) if known]
+    if site.opset < 7 or TensorProto.STRING in elements:
+        return
+    for variant in rewrite(site):
+        infinite = (may_be_infinite(site.view, name) for name in site.node.input)
+        if not (variant.needs_finite and any(infinite)):
             yield variant

@@ -2,17 +2,25 @@
 
 import functools
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import onnx
 from numpy.typing import ArrayLike, DTypeLike
 from onnx import helper, version_converter
+from onnx.shape_inference import InferenceError
 
 from opmatrix.graphs.builder import Graph, Value
+from opmatrix.graphs.editing import (
+    allow_initializers_alone,
+    drop_unused,
+    editable_copy,
+    rename_tensor,
+)
 from opmatrix.graphs.names import all_graphs
-from opmatrix.graphs.nodes import TensorType, all_nodes
+from opmatrix.graphs.nodes import all_nodes, fed_inputs
+from opmatrix.graphs.rewrites.view import ModelView
 
 Shape = tuple[int, ...]
 
@@ -28,15 +36,15 @@ class Patch(Graph):
     """The graph of a family, so that a rewrite is written once for every opset. Its own methods
     add no node where there is nothing to do."""
 
-    def __init__(self, opset: int, node: onnx.NodeProto, types: Mapping[str, TensorType]) -> None:
+    def __init__(self, opset: int, node: onnx.NodeProto, view: ModelView) -> None:
         super().__init__(opset)
         self._old = node
-        self._types = types
+        self._view = view
         self._borrowed: dict[str, str] = {}
 
     def tensor(self, name: str) -> Value:
         """One that the model has already."""
-        known = self._types.get(name)
+        known = self._view.types.get(name)
         if known is None:
             raise DoesNotApply(f"the type of {name} is not known")
         local = self._borrowed.setdefault(name, f"old{len(self._borrowed)}")
@@ -52,6 +60,22 @@ class Patch(Graph):
 
     def operands(self) -> list[Any]:
         return [self.optional(position) for position in range(len(self._old.input))]
+
+    def tensor_as(self, name: str, dtype: DTypeLike) -> Value:
+        """A constant stays a constant, here and in `operand_as`."""
+        known = self._view.constant(name)
+        return self.cast(self.tensor(name), dtype) if known is None else self.const(known, dtype)
+
+    def operand_as(self, position: int, shape: Sequence[int]) -> Value:
+        if (known := self._view.constant(self._old.input[position])) is not None:
+            return self.const(known.reshape(shape))
+        return self.reshaped(self.operand(position), shape)
+
+    def with_bias(self, x: Value) -> Value:
+        """Adds the old convolution's bias, if it has one."""
+        if (bias := self.optional(2)) is None:
+            return x
+        return self.Add(x, self.reshaped(bias, (1, x.shape[1], *[1] * (len(x.shape) - 2))))
 
     def call(self, operator: str, *inputs: Any, **attributes: Any) -> Value:
         """An operator by its name, with one output."""
@@ -113,10 +137,8 @@ class Patch(Graph):
         def renamed(local: str) -> str:
             return names.get(local, stem + local)
 
-        changed = onnx.ModelProto()
-        changed.CopyFrom(model)
-        # Before IR 4 every initializer has to be an input too.
-        changed.ir_version = max(changed.ir_version, 4)
+        changed = editable_copy(model)
+        allow_initializers_alone(changed)
         graph = changed.graph
         index = next((i for i, node in enumerate(graph.node) if node.output == old.output), None)
         present = {name for node in graph.node for name in node.output}
@@ -133,7 +155,8 @@ class Patch(Graph):
         for name, tensor in self._constants.items():
             tensor.name = renamed(name)
             graph.initializer.append(tensor)
-        drop_unused(graph, (freed | set(map(renamed, self._constants))) - set(old.output))
+        freed.update(map(renamed, self._constants))
+        drop_unused(graph, freed, kept={*old.output, *(each.name for each in fed_inputs(graph))})
         return changed
 
 
@@ -142,11 +165,7 @@ def at_opset(opset: int, model: onnx.ModelProto) -> onnx.ModelProto:
         raise DoesNotApply("ONNX's converter leaves a model's own functions at the old opset")
     try:
         changed = version_converter.convert_version(model, opset)
-    except (
-        RuntimeError,
-        version_converter.ConvertError,
-        onnx.shape_inference.InferenceError,
-    ) as error:
+    except (RuntimeError, version_converter.ConvertError, InferenceError) as error:
         # Its assertions start with a line of its C++ source.
         raise DoesNotApply(f"ONNX can't convert it: {str(error).split('failed: ')[-1]}") from None
     needed = helper.find_min_ir_version_for([helper.make_opsetid("", opset)])
@@ -156,8 +175,7 @@ def at_opset(opset: int, model: onnx.ModelProto) -> onnx.ModelProto:
 
 def without_aliases(model: onnx.ModelProto) -> onnx.ModelProto:
     """Less the Identity nodes that patches left, which keep names alive between two patches."""
-    changed = onnx.ModelProto()
-    changed.CopyFrom(model)
+    changed = editable_copy(model)
     graph = changed.graph
     fixed = {value.name for each in all_graphs(graph) for value in each.output}
     for alias in [n for n in graph.node if n.op_type == "Identity" and MARK in n.name]:
@@ -167,10 +185,7 @@ def without_aliases(model: onnx.ModelProto) -> onnx.ModelProto:
             continue
         old, new = (source, copy) if copy in fixed else (copy, source)
         graph.node.remove(alias)
-        for node in all_nodes(graph):
-            for names in (node.input, node.output):
-                if old in names:
-                    names[:] = [new if name == old else name for name in names]
+        rename_tensor(graph, old, new)
     return changed
 
 
@@ -182,21 +197,3 @@ def _free_stem(graph: onnx.GraphProto, label: str) -> str:
         taken.update(tensor.name for tensor in each.initializer)
     stems = (f"{label}{MARK}{number or ''}_" for number in itertools.count())
     return next(stem for stem in stems if not any(name.startswith(stem) for name in taken))
-
-
-def drop_unused(graph: onnx.GraphProto, names: set[str]) -> None:
-    """Remove those of these tensors that nothing reads, and what only they needed. Inputs that the
-    user feeds always stay."""
-    while names:
-        used = {name for node in all_nodes(graph) for name in node.input}
-        used.update(value.name for each in all_graphs(graph) for value in each.output)
-        unused, names = names - used - {""}, set()
-        constants = unused.intersection(tensor.name for tensor in graph.initializer)
-        for listed in (graph.input, graph.initializer) if constants else ():
-            for position in reversed(range(len(listed))):
-                if listed[position].name in constants:
-                    del listed[position]
-        for position in reversed(range(len(graph.node)) if unused - constants else ()):
-            written = set(graph.node[position].output) - {""}
-            if unused & written and not used & written:
-                names.update(graph.node.pop(position).input)

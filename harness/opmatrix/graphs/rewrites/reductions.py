@@ -3,9 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from opmatrix.graphs.builder import Value
-from opmatrix.graphs.rewrites.contract import Site
-from opmatrix.graphs.rewrites.patch import Patch, Shape
+from opmatrix.graphs.rewrites.contract import Patch, Shape, Site, Value
 
 RESHAPING = frozenset({"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity"})
 # Each element of the output is one of the first input's.

@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from opmatrix.graphs.builder import Value
-from opmatrix.graphs.rewrites.patch import Patch
+from opmatrix.graphs.rewrites.contract import Patch, Value
 from opmatrix.records.magnitudes import FP16_TINY
 
 BY_THE_LARGEST = "on values divided by their largest"

@@ -8,13 +8,10 @@ from typing import Any
 import numpy as np
 import onnx
 
-from opmatrix.graphs.intermediates import fixed_shape
-from opmatrix.graphs.nodes import TensorType, attributes, tensor_types
+from opmatrix.graphs.nodes import LISTED_TYPES, TensorType, attributes, fixed_shape, known_types
 from opmatrix.graphs.weights import array_of
 from opmatrix.graphs.wiring import Wiring
 from opmatrix.records.case import Array
-
-_LISTED_TYPES = {"value_float": "f4", "value_floats": "f4", "value_int": "i8", "value_ints": "i8"}
 
 
 class ModelView:
@@ -36,16 +33,12 @@ class ModelView:
 
     @cached_property
     def types(self) -> dict[str, TensorType]:
-        try:
-            types = tensor_types(self.model)
-        except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
-            return {}
         # A cut declares the sizes of one run, also where the data decides them.
         return {
             name: TensorType(known.element, None)
             if self.whole and self.whole.is_unsized(name)
             else known
-            for name, known in types.items()
+            for name, known in known_types(self.model).items()
         }
 
     def is_unsized(self, name: str) -> bool:
@@ -93,4 +86,4 @@ class ModelView:
         ((kind, value),) = attributes(source).items()
         if kind == "value":
             return array_of(value, self.weights)
-        return np.asarray(value, _LISTED_TYPES[kind]) if kind in _LISTED_TYPES else None
+        return np.asarray(value, LISTED_TYPES[kind]) if kind in LISTED_TYPES else None

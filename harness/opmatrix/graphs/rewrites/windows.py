@@ -1,17 +1,20 @@
-"""The sliding window of a convolution or a pool, with nothing left automatic."""
+"""The sliding window of a convolution or a pool."""
 
 import itertools
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from opmatrix.graphs.builder import Value
-from opmatrix.graphs.rewrites.contract import Site
-from opmatrix.graphs.rewrites.patch import Patch, Shape
+import numpy as np
+
+from opmatrix.graphs.rewrites.contract import Patch, Shape, Site, Value
 
 
 @dataclass(frozen=True)
 class Window:
+    """With nothing left automatic."""
+
     source: Shape
     result: Shape
     kernel: Shape
@@ -37,9 +40,21 @@ class Window:
         return (*begins, *(total - begin for total, begin in zip(totals, begins, strict=True)))
 
     @property
+    def covering_pads(self) -> list[int]:
+        """With these every window fits, also one that `ceil_mode` adds."""
+        return [max(pad, 0) for pad in self.used_pads]
+
+    @property
     def attributes(self) -> dict[str, Any]:
         dilations = {"dilations": self.dilations} if set(self.dilations) != {1} else {}
         return {"kernel_shape": self.kernel, "strides": self.strides, "pads": self.pads} | dilations
+
+    def means(self, g: Patch, x: Value) -> Value:
+        """By a depthwise Conv, so the padding counts."""
+        channels = self.source[1]
+        weights = g.like(x, np.full((channels, 1, *self.kernel), 1 / math.prod(self.kernel)))
+        given = self.attributes | {"pads": self.covering_pads}
+        return g.call("Conv", x, weights, group=channels, **given)
 
     def taps(self, g: Patch, padded: Value) -> Iterator[Value]:
         """For each place in the window, what it meets at every step."""
@@ -71,3 +86,41 @@ def window_at(site: Site, *operators: str) -> Window | None:
         more = [(max(total, 0) + 1) // 2 for total in totals]
         pads = less + more if mode == "SAME_UPPER" else more + less
     return Window(source, result, *map(tuple, (kernel, strides, dilations, pads)))
+
+
+@dataclass(frozen=True)
+class PoolingWindow:
+    """Any of the four pools in one form, with its attributes as the node has them."""
+
+    # AveragePool or MaxPool.
+    operator: str
+    shape: tuple[int, ...]
+    # With `kernel_shape` and `strides` always there.
+    attributes: dict[str, Any]
+
+    @property
+    def window(self) -> list[int]:
+        return list(self.attributes["kernel_shape"])
+
+    def along(self, g: Patch, x: Value, axes: Sequence[int | None]) -> Value:
+        """Pool `x` as the node pools these spatial axes. None leaves an axis of `x` as it is.
+
+        Both a maximum and a mean over a box can be taken an axis at a time, with any padding.
+        """
+        given = dict(self.attributes)
+        for name in {"kernel_shape", "strides", "dilations"} & given.keys():
+            given[name] = [1 if axis is None else given[name][axis] for axis in axes]
+        if pads := given.get("pads"):
+            ends = (0, len(self.window))
+            given["pads"] = [0 if a is None else pads[end + a] for end in ends for a in axes]
+        return g.call(self.operator, x, **given)
+
+
+def pool_at(site: Site) -> PoolingWindow | None:
+    operator = site.operator.removeprefix("Global")
+    shape = site.shape(site.input(0))
+    # A second output holds the indices of the maxima, which no chain gives back.
+    if operator not in ("AveragePool", "MaxPool") or shape is None or len(site.node.output) > 1:
+        return None
+    defaults = {"kernel_shape": list(shape[2:]), "strides": [1] * len(shape[2:])}
+    return PoolingWindow(operator, shape, defaults | site.attributes)

@@ -14,10 +14,10 @@ from opmatrix.catalog.model_settings import settings_path, settings_text
 from opmatrix.catalog.options import ModelSettings
 from opmatrix.catalog.toolchains import digest
 from opmatrix.graphs.files import save_sample
-from opmatrix.records.case import Sample
 from opmatrix.records.errors import BadInput
 from opmatrix.records.result import Result, Status
 from opmatrix.searches.fuzz.memory import FORMAT, HuntMemory
+from opmatrix.searches.fuzz.supply import GraphToTry
 from opmatrix.writing.destination import Destination, updating
 
 MEMORY, FOUND, UNJUDGED = "hunt.json", "found", "unjudged"
@@ -31,7 +31,7 @@ def read_memory(folder: Path) -> HuntMemory:
     path = folder / MEMORY
     if not path.exists():
         return HuntMemory()
-    content = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
+    content = path.read_bytes()
     try:
         refuse_newer(str(path), msgspec.json.decode(content, type=_OnlyFormat).format, FORMAT)
         return msgspec.json.decode(content, type=HuntMemory)
@@ -63,14 +63,12 @@ def _private_path(folder: Path, result: Result) -> Path:
     return cache_folder() / "private-finds" / hunt / _public_path(folder, result).name
 
 
-def write_model(
-    folder: Path, sample: Sample, result: Result, force: bool = False, private: bool = False
-) -> None:
+def write_model(folder: Path, graph: GraphToTry, result: Result, force: bool = False) -> None:
     """With the vendor's options, without which it may not fail."""
-    path = (_private_path if private else _public_path)(folder, result)
+    path = (_private_path if graph.has_piece else _public_path)(folder, result)
     with Destination(path.parent, force).writing() as batch:
         batch.remove(settings_path(path).name)
-        save_sample(sample, staged := batch.path(path.name))
+        save_sample(graph.sample, staged := batch.path(path.name))
         if result.options:
             settings = ModelSettings(options={result.toolchain: result.options})
             settings_path(staged).write_text(settings_text(settings, path.parent), encoding="utf-8")

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import msgspec
-import onnx
 
 from opmatrix.engine.evaluator import Evaluator, Evidence
 from opmatrix.graphs.generator.traits import node_traits
@@ -18,7 +17,7 @@ from opmatrix.records.errors import HarnessError, Unavailable
 from opmatrix.records.result import Result, Status
 from opmatrix.searches.fuzz.known import KnownFaults
 from opmatrix.searches.fuzz.memory import ColumnMemory, Fault
-from opmatrix.searches.fuzz.supply import Candidate, Supply
+from opmatrix.searches.fuzz.supply import GraphToTry, Supply
 from opmatrix.searches.fuzz.triage import (
     confirmed,
     confirmed_anonymously,
@@ -38,12 +37,6 @@ _ATTEMPTS = 3
 _LEAST_SECONDS, _USUAL_TIMES_TO_WAIT, _TIMED_GRAPHS = 2, 10, 15
 
 
-@dataclass(frozen=True)
-class _FoundModel:
-    sample: Sample
-    is_private: bool
-
-
 @dataclass
 class Hunt:
     evaluator: Evaluator
@@ -52,12 +45,10 @@ class Hunt:
     known: KnownFaults
     supply: Supply
     # These three are called under the lock. The first gets each model that is worth keeping.
-    on_model: Callable[[Sample, Result], None]
+    on_model: Callable[[GraphToTry, Result], None]
     on_graph: Callable[[], None]
     is_over: Callable[[], bool]
     shard: int = 1
-    # In place of `on_model`, for one that holds the user's weights or inputs.
-    on_private_model: Callable[[Sample, Result], None] = lambda sample, result: None
     _lock: threading.Lock = field(default_factory=threading.Lock)
     _following: set[str] = field(default_factory=set)
     _without_verdict: int = 0
@@ -84,7 +75,7 @@ class Hunt:
             self._has_failed = True  # The other cores would hunt on until the budget ends.
             raise
 
-    def _next(self) -> Candidate | None:
+    def _next(self) -> GraphToTry | None:
         while not self._has_failed:
             with self._lock:
                 if self.is_over():
@@ -96,12 +87,12 @@ class Hunt:
     def _cell(self, name: str, sample: Sample) -> Cell:
         return Cell(Case.of(name, sample).with_sample(sample), self.column)
 
-    def _learn(self, candidate: Candidate, evidence: Evidence, is_news: bool) -> None:
+    def _learn(self, candidate: GraphToTry, evidence: Evidence, is_news: bool) -> None:
         memory, result = self.memory, evidence.result
         memory.statuses[result.status] = memory.statuses.get(result.status, 0) + 1
         self._without_verdict = 0 if result.status.is_verdict else self._without_verdict + 1
         if result.status is Status.HARNESS_ERROR:
-            self._keep_harness_error(_FoundModel(candidate.sample, candidate.has_piece))
+            self._keep_harness_error(candidate)
         if self._without_verdict >= _MOST_WITHOUT_VERDICT:
             kind = Unavailable if result.status is Status.UNAVAILABLE else HarnessError
             raise kind(f"{self.column.id}: {result.message}")
@@ -117,7 +108,7 @@ class Hunt:
         if read_rules and evidence.observation:
             memory.note_rules(set(read_rules(evidence.observation)))
 
-    def _keep_harness_error(self, model: _FoundModel) -> None:
+    def _keep_harness_error(self, model: GraphToTry) -> None:
         errors = self.memory.harness_errors
         if len(errors) < _KEPT_HARNESS_ERRORS:
             name = f"harness_error_{self.column.toolchain}_{self.shard}_{len(errors) + 1}"
@@ -125,11 +116,11 @@ class Hunt:
             if again.status is Status.HARNESS_ERROR:
                 errors.append(self._keep(model, again))
 
-    def _keep(self, model: _FoundModel, result: Result) -> Result:
+    def _keep(self, model: GraphToTry, result: Result) -> Result:
         """Returns the result as the hunt's memory holds it."""
-        if model.is_private:
+        if model.has_piece:
             result = msgspec.structs.replace(result, log="")  # A compiler may quote weights.
-        (self.on_private_model if model.is_private else self.on_model)(model.sample, result)
+        self.on_model(model, result)
         return with_short_log(result)
 
     def _follow_up(self, cell: Cell, first: Result, has_piece: bool) -> bool:
@@ -151,7 +142,7 @@ class Hunt:
 
     def _follow_up_mismatch(self, cell: Cell, first: Result, has_piece: bool) -> bool:
         """Only the reduced model tells which fault it is."""
-        traits = node_traits(onnx.load_from_string(cell.case.load().model))
+        traits = node_traits(cell.case.load().proto)
         with self._lock:
             for fault in self.memory.faults.values():
                 if fault.trigger and fault.trigger <= traits:
@@ -162,7 +153,7 @@ class Hunt:
             return False
         fault, model = self._standing(sample, small, has_piece)
         if fault.standing != "unconfirmed":
-            fault.trigger = frozenset(node_traits(onnx.load_from_string(sample.model)))
+            fault.trigger = frozenset(node_traits(sample.proto))
         return self._settle(fault_key(small), fault, model)
 
     def _claim(self, key: str) -> bool:
@@ -178,7 +169,7 @@ class Hunt:
 
     def _standing(
         self, sample: Sample, small: Result, has_piece: bool
-    ) -> tuple[Fault, _FoundModel | None]:
+    ) -> tuple[Fault, GraphToTry | None]:
         if self.known.lists(small):
             return Fault("known"), None
         case = self._cell(found_name(small, self.shard), sample).case
@@ -186,9 +177,9 @@ class Hunt:
             return Fault("unconfirmed"), None
         if has_piece and (anonymous := confirmed_anonymously(self.evaluator, case, small)):
             (sample, again), has_piece = anonymous, False
-        return Fault("new", result=again), _FoundModel(sample, is_private=has_piece)
+        return Fault("new", result=again), GraphToTry(sample, has_piece=has_piece)
 
-    def _settle(self, key: str, fault: Fault, model: _FoundModel | None = None) -> bool:
+    def _settle(self, key: str, fault: Fault, model: GraphToTry | None = None) -> bool:
         with self._lock:
             self._following.discard(key)
             earlier = self.memory.faults.setdefault(key, fault)

@@ -1,7 +1,7 @@
 """The faults that baselines already list for a column's version."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 import onnx
@@ -25,7 +25,7 @@ class KnownFaults:
         for folder in folders:
             for fault in _of_version(list(known_faults(folder)), column):
                 self._cases_by_signature.setdefault(fault.signature, set()).add(fault.case)
-        self._operators: dict[str, tuple[str, ...]] = {}
+        self._operators_of = cache(self._read_operators)
 
     def lists(self, result: Result) -> bool:
         """Where a signature says little, a listed case must have the same operators too."""
@@ -34,15 +34,12 @@ class KnownFaults:
             return bool(cases)
         return any(self._operators_of(case) == result.operators for case in cases)
 
-    def _operators_of(self, case: str) -> tuple[str, ...]:
-        if case not in self._operators:
-            graph = onnx.GraphProto()
-            if case in self._built_in:
-                graph = onnx.load_from_string(self._built_in[case].load().model).graph
-            elif case in self._files:
-                graph = onnx.load(self._files[case], load_external_data=False).graph
-            self._operators[case] = operators_of(graph)
-        return self._operators[case]
+    def _read_operators(self, case: str) -> tuple[str, ...]:
+        if case in self._built_in:
+            return operators_of(self._built_in[case].load().proto.graph)
+        if case in self._files:
+            return operators_of(onnx.load(self._files[case], load_external_data=False).graph)
+        return ()
 
     @cached_property
     def _built_in(self) -> dict[str, Case]:

@@ -23,7 +23,7 @@ from opmatrix.executors.runtime import ReferenceFailure
 from opmatrix.graphs.generator.drawing import Generator
 from opmatrix.graphs.generator.pieces import PieceSource
 from opmatrix.history.runs import Journal, files_of_run, run_folder, with_short_log, write_run
-from opmatrix.records.case import Array, Case, Cell, Sample
+from opmatrix.records.case import Case, Cell
 from opmatrix.records.column import Column
 from opmatrix.records.errors import BadInput, Unavailable
 from opmatrix.records.result import Result
@@ -38,7 +38,8 @@ from opmatrix.searches.fuzz.folder import (
 from opmatrix.searches.fuzz.hunt import Hunt
 from opmatrix.searches.fuzz.known import KnownFaults
 from opmatrix.searches.fuzz.memory import ColumnMemory
-from opmatrix.searches.fuzz.supply import generated
+from opmatrix.searches.fuzz.supply import GraphToTry, generated
+from opmatrix.searches.fuzz.triage import run_on_onnxruntime
 
 # A generated graph is so small that one which takes longer hangs.
 SECONDS_FOR_A_GRAPH = 15.0
@@ -66,13 +67,6 @@ class HuntOutcome:
     @property
     def finds(self) -> list[Result]:
         return [result for memory in self.columns.values() for result in memory.finds]
-
-
-def run_on_onnxruntime(evaluator: Evaluator, sample: Sample) -> tuple[Array, ...] | None:
-    try:
-        return evaluator.reference(sample, "onnxruntime")
-    except ReferenceFailure:
-        return None
 
 
 def hunted_columns(evaluator: Evaluator) -> list[Column]:
@@ -186,11 +180,10 @@ class Campaign:
             on_graph,
             lambda: time.monotonic() >= deadline,
             request.shard[0],
-            partial(self._keep_model, private=True),
         ).run()
 
-    def _keep_model(self, sample: Sample, result: Result, private: bool = False) -> None:
-        write_model(self._request.folder, sample, result, self._evaluator.options.force, private)
+    def _keep_model(self, graph: GraphToTry, result: Result) -> None:
+        write_model(self._request.folder, graph, result, self._evaluator.options.force)
         write_memory(self._request.folder, self._memory)
         self._record(result)
 

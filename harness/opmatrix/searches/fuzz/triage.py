@@ -9,6 +9,7 @@ import numpy as np
 
 from opmatrix.engine.evaluator import Evaluator
 from opmatrix.engine.judge.limits import PLAIN_LIMIT
+from opmatrix.executors.runtime import ReferenceFailure
 from opmatrix.graphs.generator.soundness import WITHIN_FP16, is_sound
 from opmatrix.records.case import Array, Case, Cell, Sample
 from opmatrix.records.result import MISSING_OUTPUT, Result, Status
@@ -63,17 +64,24 @@ def found_name(result: Result, shard: int) -> str:
     return f"{result.toolchain}_{result.status}_{operators}_{tag[:8]}".replace("-", "_")
 
 
+def run_on_onnxruntime(evaluator: Evaluator, sample: Sample) -> tuple[Array, ...] | None:
+    try:
+        return evaluator.reference(sample, "onnxruntime")
+    except ReferenceFailure:
+        return None
+
+
+def _is_sound(evaluator: Evaluator, sample: Sample) -> bool:
+    return is_sound(sample, partial(run_on_onnxruntime, evaluator), WITHIN_FP16)
+
+
 def reduced(evaluator: Evaluator, cell: Cell, first: Result) -> tuple[Sample, Result]:
     """With as few nodes as show the fault. Sizes stay, as they are small and take many tries."""
     trials, start = Trials(evaluator, cell.case, cell.column), cell.case.load()
     deadline = time.monotonic() + _TIME_LIMITS_FOR_A_REDUCTION * evaluator.options.timeout
     shrinker = Shrinker(trials, start, _followed(first), deadline, lambda _: None)
     with suppress(OutOfTime):
-        shrinker.shrink_nodes(
-            lambda sample: is_sound(
-                sample, lambda each: trials.reference(each, "onnxruntime"), WITHIN_FP16
-            )
-        )
+        shrinker.shrink_nodes(partial(_is_sound, evaluator))
     return shrinker.best, shrinker.result_of_best or first
 
 
@@ -101,11 +109,8 @@ def confirmed_anonymously(
     evaluator: Evaluator, case: Case, seen: Result
 ) -> tuple[Sample, Result] | None:
     """The same fault with made-up weights and inputs, for a piece of the user's model."""
-    run = partial(Trials(evaluator, case, seen.column).reference, only="onnxruntime")
     with suppress(CannotAnonymize):
-        for form in (
-            each for each in anonymous_forms(case.load()) if is_sound(each, run, WITHIN_FP16)
-        ):
+        for form in filter(partial(_is_sound, evaluator), anonymous_forms(case.load())):
             if again := confirmed(evaluator, case.with_sample(form), seen):
                 return form, again
     return None

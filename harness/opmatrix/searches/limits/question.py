@@ -3,7 +3,7 @@
 import ast
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from opmatrix.catalog.families import Family
@@ -14,7 +14,7 @@ from opmatrix.records.column import Column
 from opmatrix.records.errors import BadInput
 from opmatrix.records.result import Result
 from opmatrix.searches.limits.fit import ValueSpan
-from opmatrix.searches.limits.search import Blank, LimitSearch
+from opmatrix.searches.limits.search import LimitSearch, NoOutcome
 
 NO_FAULT = "pass"
 # No size of a tensor comes near this, and the fit works in 64 bits.
@@ -22,7 +22,7 @@ LARGEST_VALUE = 1 << 40
 
 
 @dataclass(frozen=True)
-class Question:
+class ParameterRange:
     family: Family
     parameter: str
     low: int
@@ -51,42 +51,46 @@ class ColumnLimits:
         patterns = [span.pattern for span in self.spans]
         # A threshold is where one rule gives way to another, not where stray faults begin.
         rules = {(s.period, *s.rule.values()) if s.period else (1, s.usual) for s in self.spans}
-        kinds = ["threshold"] * (len(rules) > 1)
+        kinds = ["threshold"] if len(rules) > 1 else []
         kinds += [pattern for pattern in ("periodic", "scattered") if pattern in patterns]
         return kinds or (["uniform"] if self.spans else [])
 
 
-def outcome_of(result: Result) -> str | Blank:
+def outcome_of(result: Result) -> str | NoOutcome:
     if not result.status.is_verdict:
-        return Blank.NO_VERDICT
+        return NoOutcome.NO_VERDICT
     return (result.signature or result.status.value) if result.status.is_fault else NO_FAULT
 
 
 def find_limits(
-    evaluator: Evaluator, question: Question, column: Column, progress: Progress = lambda text: None
+    evaluator: Evaluator,
+    searched: ParameterRange,
+    column: Column,
+    progress: Progress = lambda text: None,
 ) -> ColumnLimits:
     results: dict[int, Result] = {}
     unbuilt: dict[int, str] = {}
 
-    def ask(value: int) -> str | Blank:
-        progress(f"{column.id}: {question.parameter}={value}, evaluation {len(results) + 1}")
-        case = question.case(value)
+    def ask(value: int) -> str | NoOutcome:
+        progress(f"{column.id}: {searched.parameter}={value}, evaluation {len(results) + 1}")
+        case = searched.case(value)
         try:
             sample = case.load()
         except BadInput as error:
             unbuilt[value] = str(error)
-            return Blank.NO_MODEL
-        results[value] = evaluator.evaluate(Cell(replace(case, load=lambda: sample), column))
+            return NoOutcome.NO_MODEL
+        built = case.with_sample(sample, is_candidate=False)
+        results[value] = evaluator.evaluate(Cell(built, column))
         return outcome_of(results[value])
 
-    search = LimitSearch(question.low, question.high, ask)
+    search = LimitSearch(searched.low, searched.high, ask)
     spans = search.run()
     if not results:
-        raise BadInput(f"no model at any value tried: {unbuilt[question.low]}")
+        raise BadInput(f"no model at any value tried: {unbuilt[searched.low]}")
     return ColumnLimits(column, spans, dict(sorted(results.items())), unbuilt, search.settled)
 
 
-def read_question(family: Family, settings: Sequence[str]) -> Question:
+def read_question(family: Family, settings: Sequence[str]) -> ParameterRange:
     """One PARAM=LOW..HIGH and any PARAM=VALUE. The others keep their first value."""
     held = {name: values[0] for name, values in family.sweeps[0].axes.items()}
     given: dict[str, str] = {}
@@ -107,7 +111,7 @@ def read_question(family: Family, settings: Sequence[str]) -> Question:
     low, high = _range(family, parameter, given.pop(parameter))
     held |= {name: _value(family, name, text) for name, text in given.items()}
     held.pop(parameter, None)
-    return Question(family, parameter, low, high, held)
+    return ParameterRange(family, parameter, low, high, held)
 
 
 def _listed(family: Family, name: str) -> list[Any]:

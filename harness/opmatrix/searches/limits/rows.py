@@ -8,7 +8,7 @@ from opmatrix.searches.limits.question import ColumnLimits
 
 
 @dataclass(frozen=True)
-class Row:
+class OutcomeRow:
     span: ValueSpan
     outcome: str
     tried: list[int]
@@ -18,7 +18,7 @@ class Row:
     inferred: int = 0
 
 
-def rows(finding: ColumnLimits) -> Iterator[Row]:
+def rows(finding: ColumnLimits) -> Iterator[OutcomeRow]:
     asked = {*finding.results, *finding.unbuilt}
     for span in finding.spans:
         lone = span.exceptions if span.period else span.seen
@@ -29,6 +29,8 @@ def rows(finding: ColumnLimits) -> Iterator[Row]:
             members = [range(first, span.high + 1, period) for first in firsts]
             untried = sum(len(each) - sum(value in each for value in asked) for each in members)
             tried = [v for v, got in span.seen.items() if got == outcome and v not in lone]
-            yield Row(span, outcome, tried, remainders, untried)
+            yield OutcomeRow(span, outcome, tried, remainders, untried)
         for outcome in dict.fromkeys(lone.values()):
-            yield Row(span, outcome, [value for value, got in lone.items() if got == outcome])
+            yield OutcomeRow(
+                span, outcome, [value for value, got in lone.items() if got == outcome]
+            )

@@ -28,7 +28,7 @@ LONGEST_SCAN = 48
 REACH = 16
 
 
-class Blank(Enum):
+class NoOutcome(Enum):
     """An answer that is no outcome, and so never a change."""
 
     NO_MODEL = auto()
@@ -39,8 +39,8 @@ class Blank(Enum):
 class LimitSearch:
     low: int
     high: int
-    ask: Callable[[int], str | Blank]
-    tried: dict[int, str | Blank] = field(default_factory=dict)
+    ask: Callable[[int], str | NoOutcome]
+    tried: dict[int, str | NoOutcome] = field(default_factory=dict)
     # False if the evaluations were spent with something still open.
     settled: bool = False
 
@@ -62,7 +62,7 @@ class LimitSearch:
 
     @property
     def _spent(self) -> bool:
-        evaluations = sum(got is not Blank.NO_MODEL for got in self.tried.values())
+        evaluations = sum(got is not NoOutcome.NO_MODEL for got in self.tried.values())
         return evaluations >= MOST_EVALUATIONS or len(self.tried) >= MOST_TRIES
 
     def _try(self, values: Iterable[int]) -> None:
@@ -71,7 +71,7 @@ class LimitSearch:
                 if value in self.tried or self._spent:
                     break
                 self.tried[value] = self.ask(value)
-                if self.tried[value] is not Blank.NO_MODEL:
+                if self.tried[value] is not NoOutcome.NO_MODEL:
                     break
 
     def _untried(self, values: Iterable[int], low: int, high: int) -> list[int]:
@@ -149,7 +149,7 @@ class LimitSearch:
             below = max((v for v in self.tried if v < span.low), default=span.low)
             above = min((v for v in self.tried if v > span.high), default=span.high)
             for end, beyond in (span.low, below), (span.high, above):
-                if isinstance(self.tried[beyond], Blank):
+                if isinstance(self.tried[beyond], NoOutcome):
                     yield (end + beyond) // 2
 
     def _between(self, left: ValueSpan, right: ValueSpan) -> Iterator[int]:

@@ -14,7 +14,13 @@ from opmatrix.graphs.bounds import GIB
 from opmatrix.graphs.cut import carries_shape
 from opmatrix.graphs.draft import Draft
 from opmatrix.graphs.names import all_graphs, strip_names
-from opmatrix.graphs.nodes import all_nodes, is_setting
+from opmatrix.graphs.nodes import (
+    LISTED_TYPES,
+    STANDARD_DOMAINS,
+    all_nodes,
+    is_setting,
+    uses_by_tensor,
+)
 from opmatrix.graphs.weights import inline_weights
 from opmatrix.records.case import Array, Sample
 
@@ -22,10 +28,6 @@ _SEEDS = 4
 # Their int32 constants are biases, however short.
 _QUANTIZED = ("DequantizeLinear", "QLinearConv")
 _DATA_ATTRIBUTES = (AttributeProto.FLOATS, AttributeProto.STRINGS, AttributeProto.SPARSE_TENSOR)
-_NUMBER_ATTRIBUTES = {
-    **dict.fromkeys(["value_float", "value_floats"], "float32"),
-    **dict.fromkeys(["value_int", "value_ints"], "int64"),
-}
 # A Resize's region has two numbers for each axis. A longer setting, as of exponents, was learned.
 _LONGEST_SETTING = 12
 
@@ -44,7 +46,7 @@ def anonymous_forms(sample: Sample) -> Iterator[Sample]:
         draft = Draft.of(sample)
         if draft.model.functions:
             draft.model = onnx.inliner.inline_local_functions(draft.model)
-        used = {node.domain for node in all_nodes(draft.model.graph)} | {"", "ai.onnx"}
+        used = {node.domain for node in all_nodes(draft.model.graph)} | set(STANDARD_DOMAINS)
         imports = [each for each in draft.model.opset_import if each.domain in used]
         del draft.model.opset_import[:]
         draft.model.opset_import.extend(imports)
@@ -65,7 +67,7 @@ def _store_constants_as_tensors(model: onnx.ModelProto) -> None:
     """A Constant may hold its numbers in an attribute of their own, and they are weights too."""
     for node in (each for each in all_nodes(model.graph) if each.op_type == "Constant"):
         for attribute in node.attribute:
-            if dtype := _NUMBER_ATTRIBUTES.get(attribute.name):
+            if dtype := LISTED_TYPES.get(attribute.name):
                 numbers = np.array(helper.get_attribute_value(attribute), dtype)
                 attribute.CopyFrom(helper.make_attribute("value", numpy_helper.from_array(numbers)))
 
@@ -73,7 +75,7 @@ def _store_constants_as_tensors(model: onnx.ModelProto) -> None:
 def _replace_text(model: onnx.ModelProto) -> None:
     """Only a published operator's own attributes are sure to hold no words of the user's."""
     for node in all_nodes(model.graph):
-        is_standard = node.domain in ("", "ai.onnx") and node.op_type != "Constant"
+        is_standard = node.domain in STANDARD_DOMAINS and node.op_type != "Constant"
         kept = _standard_attributes(node.op_type) if is_standard else set()
         for attribute in (each for each in node.attribute if each.name not in kept):
             if attribute.type == AttributeProto.STRING:
@@ -93,19 +95,17 @@ def _weights(model: onnx.ModelProto) -> Iterator[TensorProto]:
         if graph.sparse_initializer:
             raise CannotAnonymize("it has sparse weights")
         stored += [(tensor.name, tensor) for tensor in graph.initializer]
-    uses: dict[str, list[tuple[str, int]]] = {}
     for node in all_nodes(model.graph):
-        for position, name in enumerate(node.input):
-            uses.setdefault(name, []).append((node.op_type, position))
-        holds_data = node.op_type == "Constant" or node.domain not in ("", "ai.onnx")
+        holds_data = node.op_type == "Constant" or node.domain not in STANDARD_DOMAINS
         for attribute in node.attribute:
             if holds_data and attribute.type in _DATA_ATTRIBUTES:
                 raise CannotAnonymize(f"a {node.op_type} node keeps data in {attribute.name}")
             tensors = [attribute.t] if attribute.HasField("t") else attribute.tensors
             stored += [(next(iter(node.output), ""), tensor) for tensor in tensors]
 
+    uses = uses_by_tensor(model.graph)
     for name, tensor in stored:
-        where = uses.get(name, [])
+        where = [(node.op_type, position) for node, position in uses.get(name, ())]
         is_short = math.prod(tensor.dims) <= _LONGEST_SETTING
         if where and is_short and all(is_setting(*use) for use in where):
             continue

@@ -11,15 +11,15 @@ import onnx
 
 from opmatrix.graphs.cut import carries_shape
 from opmatrix.graphs.draft import Draft
-from opmatrix.graphs.names import all_graphs
-from opmatrix.graphs.nodes import opset_of, subgraphs
+from opmatrix.graphs.editing import rename_tensor
+from opmatrix.graphs.nodes import STANDARD_DOMAINS, opset_of, subgraphs
 
-Edit = Callable[[Draft], None]
+Simplification = Callable[[Draft], None]
 # Lists the edits of one kind that a model allows.
-Proposer = Callable[[Draft], Iterator[Edit]]
+SimplificationFinder = Callable[[Draft], Iterator[Simplification]]
 
 
-def lift_branches(draft: Draft) -> Iterator[Edit]:
+def lift_branches(draft: Draft) -> Iterator[Simplification]:
     """One branch in the place of an If."""
 
     def lift(index: int, which: int, draft: Draft) -> None:
@@ -27,7 +27,7 @@ def lift_branches(draft: Draft) -> Iterator[Edit]:
         nodes = list(graph.node)
         branch = list(subgraphs(nodes[index]))[which]
         for inner, outer in zip(branch.output, nodes[index].output, strict=False):
-            _rename(branch, inner.name, outer)
+            rename_tensor(branch, inner.name, outer)
         graph.initializer.extend(branch.initializer)
         del graph.node[:]
         graph.node.extend([*nodes[:index], *branch.node, *nodes[index + 1 :]])
@@ -37,12 +37,12 @@ def lift_branches(draft: Draft) -> Iterator[Edit]:
             yield from (partial(lift, index, which) for which in range(len(list(subgraphs(node)))))
 
 
-def bypass_nodes(draft: Draft) -> Iterator[Edit]:
+def bypass_nodes(draft: Draft) -> Iterator[Simplification]:
     """A cut can't remove a node that only joins two others."""
 
     def bypass(index: int, source: str, draft: Draft) -> None:
         graph = draft.model.graph
-        _rename(graph, graph.node.pop(index).output[0], source)
+        rename_tensor(graph, graph.node.pop(index).output[0], source)
 
     graph = draft.model.graph
     inner = {name for node in graph.node for name in node.output} | set(draft.inputs)
@@ -52,7 +52,7 @@ def bypass_nodes(draft: Draft) -> Iterator[Edit]:
             yield from (partial(bypass, index, name) for name in node.input if name in inner)
 
 
-def drop_outputs(draft: Draft) -> Iterator[Edit]:
+def drop_outputs(draft: Draft) -> Iterator[Simplification]:
     def drop(position: int, draft: Draft) -> None:
         del draft.model.graph.output[position]
 
@@ -69,7 +69,7 @@ def drop_outputs(draft: Draft) -> Iterator[Edit]:
             yield partial(drop, position)
 
 
-def drop_last_inputs(draft: Draft) -> Iterator[Edit]:
+def drop_last_inputs(draft: Draft) -> Iterator[Simplification]:
     """A bias, or one more operand of a Concat or a Sum."""
 
     def drop(index: int, draft: Draft) -> None:
@@ -80,7 +80,7 @@ def drop_last_inputs(draft: Draft) -> Iterator[Edit]:
             yield partial(drop, index)
 
 
-def drop_attributes(draft: Draft) -> Iterator[Edit]:
+def drop_attributes(draft: Draft) -> Iterator[Simplification]:
     def drop(index: int, position: int, draft: Draft) -> None:
         del draft.model.graph.node[index].attribute[position]
 
@@ -91,7 +91,7 @@ def drop_attributes(draft: Draft) -> Iterator[Edit]:
                 yield partial(drop, index, position)
 
 
-def level_constants(draft: Draft) -> Iterator[Edit]:
+def level_constants(draft: Draft) -> Iterator[Simplification]:
     """Weights of all ones; and indices of all zeros, which let their table shrink."""
     for name, value in draft.constants().items():
         level = 1 if value.dtype.kind == "f" or value.dtype.itemsize == 1 else 0
@@ -107,11 +107,5 @@ def _standard_nodes(draft: Draft) -> Iterator[tuple[int, onnx.NodeProto, onnx.de
     """Shape inference is native code that counts on what the schema requires being there."""
     opset = opset_of(draft.model) or 0
     for index, node in enumerate(draft.model.graph.node):
-        if node.domain in ("", "ai.onnx") and onnx.defs.has(node.op_type, opset):
+        if node.domain in STANDARD_DOMAINS and onnx.defs.has(node.op_type, opset):
             yield index, node, onnx.defs.get_schema(node.op_type, opset)
-
-
-def _rename(graph: onnx.GraphProto, old: str, new: str) -> None:
-    for node in (node for each in all_graphs(graph) for node in each.node):
-        for names in (node.input, node.output):
-            names[:] = [new if name == old else name for name in names]

@@ -8,13 +8,9 @@ from functools import partial
 from opmatrix.executors.environments import Progress
 from opmatrix.executors.runtime import RuntimeName
 from opmatrix.graphs.cut import Cutter
-from opmatrix.graphs.draft import (
-    REJECTIONS,
-    Draft,
-    passes_checker,
-    questionable_forms,
-)
-from opmatrix.graphs.weights import inline_weights
+from opmatrix.graphs.draft import Draft, questionable_forms
+from opmatrix.graphs.nodes import REJECTIONS
+from opmatrix.graphs.weights import checker_complaint, inline_weights
 from opmatrix.records.case import Sample
 from opmatrix.records.result import Result
 from opmatrix.searches.reduce import edits
@@ -116,7 +112,7 @@ class Shrinker:
             # An earlier try may have had as few nodes, but only the last is known to need them.
             fails(narrow(cutter.wiring, working, fails, (), look_ahead), or_as_many=True)
 
-    def _edit(self, propose: edits.Proposer, what: str) -> None:
+    def _edit(self, propose: edits.SimplificationFinder, what: str) -> None:
         refused = 0
         while (proposed := list(propose(Draft.of(self.best)))) and refused < len(proposed):
             refused += not self._try(self.best, proposed[refused], what)
@@ -141,7 +137,7 @@ class Shrinker:
                 return
             passing = probe
 
-    def _try(self, start: Sample, edit: edits.Edit, what: str) -> bool:
+    def _try(self, start: Sample, edit: edits.Simplification, what: str) -> bool:
         self._check_time()
         draft = Draft.of(start)
         edit(draft)
@@ -153,9 +149,7 @@ class Shrinker:
             except REJECTIONS:
                 return False
             outputs = self._trials.reference(draft.sample(), self._runtime)
-            if outputs is None or questionable_forms(draft.model) - questionable_forms(
-                Draft.of(start).model
-            ):
+            if outputs is None or questionable_forms(draft.model) - questionable_forms(start.proto):
                 return False
             draft.declare_outputs(outputs)
         candidate = draft.sample()
@@ -167,15 +161,15 @@ class Shrinker:
 
     def _keep(self, sample: Sample) -> None:
         self.steps.append(sample)
-        self._nodes = len(Draft.of(sample).model.graph.node)
-        self._checked = self._checked or passes_checker(sample)
+        self._nodes = len(sample.proto.graph.node)
+        self._checked = self._checked or not checker_complaint(sample)
 
     def _fails(self, candidate: Sample, what: str) -> bool:
         """The one gate that every candidate goes through."""
         key = digest(candidate)
         if key not in self._verdicts:
             self._check_time()
-            if (self._checked and not passes_checker(candidate)) or not self._is_fit(candidate):
+            if (self._checked and checker_complaint(candidate)) or not self._is_fit(candidate):
                 return False
             self._progress(
                 f"try {self._trials.count + 1}: shrinking {what}; nodes left: {self._nodes}"

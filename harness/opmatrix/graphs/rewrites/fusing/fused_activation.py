@@ -10,10 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from opmatrix.graphs.builder import Value
-from opmatrix.graphs.rewrites.contract import Site, Variant
-from opmatrix.graphs.rewrites.patch import Patch
-from opmatrix.records.case import Array
+from opmatrix.graphs.rewrites.contract import Array, Patch, Site, Value, Variants
 
 _erf = np.vectorize(math.erf)
 _MOST_NODES = 14
@@ -65,7 +62,7 @@ _FUSED: list[tuple[Array, str, int, int, Callable[[Patch, Value], Value]]] = [
 ]
 
 
-def variants(site: Site) -> Iterator[Variant]:
+def variants(site: Site) -> Variants:
     if site.operator not in _STEPS or not site.is_float:
         return
     for start, steps in _regions(site):

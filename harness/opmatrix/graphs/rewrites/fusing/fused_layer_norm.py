@@ -1,18 +1,12 @@
 """A mean, a variance and a division that are spelled out, as a LayerNormalization."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
-from opmatrix.graphs.builder import Value
-from opmatrix.graphs.rewrites.contract import Site, Variant
-from opmatrix.graphs.rewrites.patch import Patch
-from opmatrix.graphs.rewrites.reductions import (
-    broadcast_reduction,
-)
+from opmatrix.graphs.rewrites.contract import Patch, Site, Value, Variants
+from opmatrix.graphs.rewrites.reductions import broadcast_reduction
 
 
-def variants(site: Site) -> Iterator[Variant]:
+def variants(site: Site) -> Variants:
     root = site.made_by(site.input(1), "Sqrt") if site.operator == "Div" else None
     centred = site.made_by(site.input(0), "Sub") if root else None
     guarded = site.made_by(root.input(0), "Add") if root else None

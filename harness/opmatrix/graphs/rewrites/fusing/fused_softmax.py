@@ -1,18 +1,10 @@
 """An Exp that is divided by its own sum, as a Softmax."""
 
-from collections.abc import Iterator
-
-from opmatrix.graphs.builder import Value
-from opmatrix.graphs.rewrites.contract import Site, Variant
-from opmatrix.graphs.rewrites.patch import Patch
-from opmatrix.graphs.rewrites.reductions import (
-    around,
-    broadcast_reduction,
-    is_own_maximum,
-)
+from opmatrix.graphs.rewrites.contract import Patch, Site, Value, Variants
+from opmatrix.graphs.rewrites.reductions import around, broadcast_reduction, is_own_maximum
 
 
-def variants(site: Site) -> Iterator[Variant]:
+def variants(site: Site) -> Variants:
     power = site.made_by(site.input(0), "Exp") if site.operator == "Div" else None
     found = broadcast_reduction(site, site.input(1)) if power else None
     if not (power and found) or (found[0].kind, found[0].source) != ("Sum", site.input(0)):
@@ -24,12 +16,8 @@ def variants(site: Site) -> Iterator[Variant]:
     # A Softmax subtracts the maximum itself.
     shift = site.made_by(source, "Sub")
     largest = broadcast_reduction(site, shift.input(1)) if shift else None
-    if (
-        shift
-        and largest
-        and largest[0].axes == axes
-        and is_own_maximum(site, shift.input(1), shift.input(0))
-    ):
+    is_shifted = shift and is_own_maximum(site, shift.input(1), shift.input(0))
+    if shift and largest and is_shifted and largest[0].axes == axes:
         source, covers = shift.input(0), [*covers, shift, *largest[1]]
 
     def build(g: Patch) -> Value:

@@ -1,12 +1,10 @@
 """A function of each element, by a formula in plainer operators."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 
-from opmatrix.graphs.builder import Value
-from opmatrix.graphs.rewrites.contract import Site, Variant
-from opmatrix.graphs.rewrites.patch import Patch
+from opmatrix.graphs.rewrites.contract import Patch, Site, Value, Variants
 
 # Each takes the patch, the inputs and the attributes.
 Formula = Callable[..., Value]
@@ -122,7 +120,7 @@ FORMULAS: list[tuple[str, str, Formula]] = [
 ]
 
 
-def variants(site: Site) -> Iterator[Variant]:
+def variants(site: Site) -> Variants:
     def build(formula: Formula, g: Patch) -> Value:
         return formula(g, *g.operands(), **site.attributes)
 

@@ -1,14 +1,12 @@
 """A normalisation as the means, products and root that it stands for."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from opmatrix.graphs.builder import Value
-from opmatrix.graphs.rewrites.contract import Site, Variant
-from opmatrix.graphs.rewrites.patch import Patch
+from opmatrix.graphs.rewrites.contract import Patch, Site, Value, Variants
 from opmatrix.graphs.rewrites.unit_range import BY_THE_LARGEST, within_one
 from opmatrix.records.magnitudes import FP16_TINY
 
@@ -23,7 +21,7 @@ class _Norm(NamedTuple):
     is_for_any_size: bool
 
 
-def variants(site: Site) -> Iterator[Variant]:
+def variants(site: Site) -> Variants:
     spell_out = _NORMS.get(site.operator)
     if not (spell_out and site.has_one_output and site.is_float and site.shape(site.input(0))):
         return
@@ -48,17 +46,13 @@ def _normalized(g: Patch, x: Value, first_axis: int, norm: _Norm, centres: bool 
     return g.Mul(x, g.Pow(g.Add(variance, guard), g.like(x, -0.5)))
 
 
-def _by_channel(g: Patch, site: Site, position: int, rank: int) -> Value:
-    shape = (1, g.operand(position).shape[0], *[1] * (rank - 2))
-    known = site.constant(site.input(position))
-    return (
-        g.reshaped(g.operand(position), shape) if known is None else g.const(known.reshape(shape))
-    )
+def _by_channel(g: Patch, position: int, rank: int) -> Value:
+    return g.operand_as(position, (1, g.operand(position).shape[0], *[1] * (rank - 2)))
 
 
-def _affine(g: Patch, site: Site, x: Value) -> Value:
+def _affine(g: Patch, x: Value) -> Value:
     rank = len(x.shape)
-    return g.Add(g.Mul(x, _by_channel(g, site, 1, rank)), _by_channel(g, site, 2, rank))
+    return g.Add(g.Mul(x, _by_channel(g, 1, rank)), _by_channel(g, 2, rank))
 
 
 def _layer(g: Patch, norm: _Norm, x: Value) -> Value:
@@ -75,15 +69,15 @@ def _group(g: Patch, norm: _Norm, x: Value) -> Value:
     y = _normalized(g, grouped, 3, norm)
     # Before opset 21 the scale and the bias are by group.
     if site.opset < 21:
-        return g.reshaped(_affine(g, site, y), x.shape)
-    return _affine(g, site, g.reshaped(y, x.shape))
+        return g.reshaped(_affine(g, y), x.shape)
+    return _affine(g, g.reshaped(y, x.shape))
 
 
 def _batch(g: Patch, norm: _Norm, x: Value) -> Value:
     site = norm.site
-    mean, variance = (_by_channel(g, site, position, len(x.shape)) for position in (3, 4))
+    mean, variance = (_by_channel(g, position, len(x.shape)) for position in (3, 4))
     spread = g.Sqrt(g.Add(variance, site.attributes.get("epsilon", _EPSILON)))
-    return _affine(g, site, g.Div(g.Sub(x, mean), spread))
+    return _affine(g, g.Div(g.Sub(x, mean), spread))
 
 
 def _mean_variance(g: Patch, norm: _Norm, x: Value) -> Value:
@@ -128,7 +122,7 @@ def _local_response(g: Patch, norm: _Norm, x: Value) -> Value:
 _NORMS: dict[str, Callable[[Patch, _Norm, Value], Value]] = {
     "LayerNormalization": _layer,
     "RMSNormalization": _layer,
-    "InstanceNormalization": lambda g, norm, x: _affine(g, norm.site, _normalized(g, x, 2, norm)),
+    "InstanceNormalization": lambda g, norm, x: _affine(g, _normalized(g, x, 2, norm)),
     "GroupNormalization": _group,
     "BatchNormalization": _batch,
     "MeanVarianceNormalization": _mean_variance,

@@ -1,22 +1,16 @@
 """A Softmax, LogSoftmax or Hardmax by reductions, or a Softmax by only the plainest layers."""
 
-from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
-from opmatrix.graphs.builder import Value
-from opmatrix.graphs.rewrites.contract import Site, Variant, spell
+from opmatrix.graphs.rewrites.contract import Patch, Shape, Site, Value, Variants, spell
 from opmatrix.graphs.rewrites.folding import Method, fold, frames, methods
 from opmatrix.graphs.rewrites.operators.exp_as_sigmoids import exp_of_negative
-from opmatrix.graphs.rewrites.patch import Patch, Shape
-from opmatrix.graphs.rewrites.reductions import (
-    around,
-    softmax_axes,
-)
+from opmatrix.graphs.rewrites.reductions import around, softmax_axes
 
 
-def variants(site: Site) -> Iterator[Variant]:
+def variants(site: Site) -> Variants:
     is_ours = site.operator in ("Softmax", "LogSoftmax", "Hardmax")
     axes, shape = softmax_axes(site) if is_ours else None, site.shape(site.input(0))
     if not (axes and shape):

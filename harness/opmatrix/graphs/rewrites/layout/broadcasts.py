@@ -1,20 +1,17 @@
 """A broadcast made explicit: each operand gets the result's rank, or its whole shape."""
 
 import math
-from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
-from opmatrix.graphs.builder import Value
-from opmatrix.graphs.rewrites.contract import Site, Variant, spell
-from opmatrix.graphs.rewrites.patch import Patch
+from opmatrix.graphs.rewrites.contract import Patch, Site, Value, Variants, spell
 from opmatrix.graphs.rewrites.pointwise import ELEMENTWISE
 
 _MOST_ELEMENTS = 1 << 20
 
 
-def variants(site: Site) -> Iterator[Variant]:
+def variants(site: Site) -> Variants:
     result = site.shape(site.output)
     shapes = [site.shape(name) for name in site.node.input]
     if site.operator not in ELEMENTWISE - {"Clip"} or not result or None in shapes:

@@ -2,20 +2,18 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from opmatrix.graphs.rewrites.contract import Site, Variant, spell
-from opmatrix.graphs.rewrites.patch import Patch, Shape
+from opmatrix.graphs.rewrites.contract import Patch, Shape, Site, Value, Variants, spell
 from opmatrix.graphs.rewrites.pointwise import ELEMENTWISE
 
 MOST_VARIANTS = 4
 
 
-def variants(site: Site) -> Iterator[Variant]:
+def variants(site: Site) -> Variants:
     result = site.shape(site.node.output[0])
     if site.operator not in ELEMENTWISE or result is None or len(result) == 4:
         return
@@ -29,7 +27,7 @@ def variants(site: Site) -> Iterator[Variant]:
             shapes[position] = (1,) * (len(result) - len(shape)) + shape
     constants = {position: site.constant(site.input(position)) for position in shapes}
 
-    def build(groups: list[slice], g: Patch) -> Any:
+    def build(groups: list[slice], g: Patch) -> Value:
         operands = g.operands()
         for position, shape in shapes.items():
             spread = _spread(shape, result, groups)
@@ -49,7 +47,7 @@ def variants(site: Site) -> Iterator[Variant]:
     all_cuts = (
         itertools.combinations(range(1, len(result)), 3)
         if len(result) > 4
-        else (itertools.combinations_with_replacement(range(len(result) + 1), 3))
+        else itertools.combinations_with_replacement(range(len(result) + 1), 3)
     )
     groupings = [
         [slice(*ends) for ends in itertools.pairwise((0, *cuts, len(result)))] for cuts in all_cuts

@@ -1,17 +1,12 @@
 """A reduction that names its axes and keeps them, or one that drops them, and then a Reshape."""
 
-from collections.abc import Iterator
 from functools import partial
 
-from opmatrix.graphs.builder import Value
-from opmatrix.graphs.rewrites.contract import Site, Variant
-from opmatrix.graphs.rewrites.patch import Patch
-from opmatrix.graphs.rewrites.reductions import (
-    reduction_at,
-)
+from opmatrix.graphs.rewrites.contract import Patch, Site, Value, Variants
+from opmatrix.graphs.rewrites.reductions import reduction_at
 
 
-def variants(site: Site) -> Iterator[Variant]:
+def variants(site: Site) -> Variants:
     found = reduction_at(site)
     if found is None or not site.operator.startswith("Reduce"):
         return

@@ -1,19 +1,14 @@
 """A Softmax of another rank, or along another axis, at rank 4."""
 
 import math
-from collections.abc import Iterator
 from functools import partial
 
-from opmatrix.graphs.builder import Value
-from opmatrix.graphs.rewrites.contract import Site, Variant, spell
+from opmatrix.graphs.rewrites.contract import Patch, Shape, Site, Value, Variants, spell
 from opmatrix.graphs.rewrites.folding import frames
-from opmatrix.graphs.rewrites.patch import Patch, Shape
-from opmatrix.graphs.rewrites.reductions import (
-    softmax_axes,
-)
+from opmatrix.graphs.rewrites.reductions import softmax_axes
 
 
-def variants(site: Site) -> Iterator[Variant]:
+def variants(site: Site) -> Variants:
     axes = softmax_axes(site) if site.operator in ("Softmax", "LogSoftmax") else None
     shape = site.shape(site.input(0))
     if not (axes and shape):

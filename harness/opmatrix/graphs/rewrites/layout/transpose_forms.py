@@ -5,18 +5,14 @@ import math
 from collections.abc import Iterator
 from functools import partial
 
-from opmatrix.graphs.builder import Value
-from opmatrix.graphs.rewrites.contract import Site, Variant, spell
-from opmatrix.graphs.rewrites.patch import Patch, Shape
-from opmatrix.graphs.rewrites.reductions import (
-    around,
-)
+from opmatrix.graphs.rewrites.contract import Patch, Shape, Site, Value, Variants, spell
+from opmatrix.graphs.rewrites.reductions import around
 
 _MULTIPLES = (8, 16)
 _MOST_SLICES = 16
 
 
-def variants(site: Site) -> Iterator[Variant]:
+def variants(site: Site) -> Variants:
     shape, result = site.shape(site.input(0)), site.shape(site.output)
     if site.operator != "Transpose" or not (shape and result):
         return
@@ -51,10 +47,8 @@ def variants(site: Site) -> Iterator[Variant]:
 
     def by_slices(first: int, second: int, g: Patch) -> Value:
         """Two axes swap if each slice of one is laid along the other."""
-        x, turned = (
-            g.operand(0),
-            [1 if axis == second else size for axis, size in enumerate(result)],
-        )
+        x = g.operand(0)
+        turned = [1 if axis == second else size for axis, size in enumerate(result)]
         slices = (g.sliced(x, first, place, place + 1) for place in range(shape[first]))
         return g.joined([g.reshaped(each, turned) for each in slices], second)
 

@@ -1,30 +1,23 @@
 """Two Transposes as one or none, also with a node between them that can work on other axes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 
-from opmatrix.graphs.builder import Value
-from opmatrix.graphs.rewrites.contract import Site, Variant
-from opmatrix.graphs.rewrites.patch import Patch
+from opmatrix.graphs.rewrites.contract import Patch, Site, Value, Variants
 from opmatrix.graphs.rewrites.pointwise import ELEMENTWISE
-from opmatrix.graphs.rewrites.reductions import (
-    reduction_at,
-)
+from opmatrix.graphs.rewrites.reductions import reduction_at
 
 
-def variants(site: Site) -> Iterator[Variant]:
+def variants(site: Site) -> Variants:
     last = _order(site)
     between = site.source(site.input(0)) if last else None
     if not (last and between):
         return
     if first := _order(between):
         order = [first[axis] for axis in last]
-        text = (
-            "no Transpose, as the two cancel"
-            if order == sorted(order)
-            else "one Transpose for the two"
-        )
+        is_idle = order == sorted(order)
+        text = "no Transpose, as the two cancel" if is_idle else "one Transpose for the two"
         yield site.replaced(
             text, lambda g: g.transposed(g.tensor(between.input(0)), order), covers=[between]
         )

@@ -1,18 +1,22 @@
 """A 1-D convolution or pool as a 2-D one, and a 3-D Conv as a sum of 2-D ones."""
 
-from collections.abc import Iterator
 from functools import partial
 
-from opmatrix.graphs.builder import Value
-from opmatrix.graphs.rewrites.contract import Site, Variant
-from opmatrix.graphs.rewrites.patch import DoesNotApply, Patch
+from opmatrix.graphs.rewrites.contract import (
+    Array,
+    DoesNotApply,
+    Patch,
+    Site,
+    Value,
+    Variants,
+)
 from opmatrix.graphs.rewrites.windows import window_at
-from opmatrix.records.case import Array
 
 _MOST_CONVS = 64
+_BY_AXIS = {"kernel_shape", "strides", "dilations", "output_shape", "output_padding"}
 
 
-def variants(site: Site) -> Iterator[Variant]:
+def variants(site: Site) -> Variants:
     window = window_at(site, "Conv", "ConvTranspose", "AveragePool", "MaxPool", "LpPool")
     if window is None or not site.has_one_output:
         return
@@ -20,13 +24,7 @@ def variants(site: Site) -> Iterator[Variant]:
 
     def lifted(g: Patch) -> Value:
         given = dict(site.attributes) | {"kernel_shape": window.kernel}
-        for key in given.keys() & {
-            "kernel_shape",
-            "strides",
-            "dilations",
-            "output_shape",
-            "output_padding",
-        }:
+        for key in given.keys() & _BY_AXIS:
             given[key] = [int(key != "output_padding"), *given[key]]
         if "pads" in given:
             given["pads"] = [0, given["pads"][0], 0, given["pads"][1]]

@@ -1,17 +1,13 @@
 """SpaceToDepth as a Conv, and DepthToSpace and Col2Im as a ConvTranspose, of ones and zeros."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
-from opmatrix.graphs.builder import Value
-from opmatrix.graphs.rewrites.contract import Site, Variant
-from opmatrix.graphs.rewrites.patch import Patch
+from opmatrix.graphs.rewrites.contract import Patch, Site, Value, Variants
 
 _MOST_CHANNELS = 1024
 
 
-def variants(site: Site) -> Iterator[Variant]:
+def variants(site: Site) -> Variants:
     source, result = site.shape(site.input(0)), site.shape(site.output)
     if site.operator not in ("SpaceToDepth", "DepthToSpace", "Col2Im") or not site.is_float:
         return
@@ -38,15 +34,8 @@ def variants(site: Site) -> Iterator[Variant]:
         pads = np.array(given.get("pads", [0, 0] * len(block)))
         room = result[2:] + pads.reshape(2, -1).sum(axis=0) - (block - ones) * dilations - 1
         x = g.reshaped(g.operand(0), (*source[:2], *(room // strides + 1).tolist()))
-        extra = (room % strides).tolist()
-        return g.call(
-            "ConvTranspose",
-            x,
-            g.like(x, weights),
-            kernel_shape=block,
-            output_padding=extra,
-            **given,
-        )
+        window = {"kernel_shape": block, "output_padding": (room % strides).tolist()} | given
+        return g.call("ConvTranspose", x, g.like(x, weights), **window)
 
     text = "a Conv" if site.operator == "SpaceToDepth" else "a ConvTranspose"
     yield site.replaced(

@@ -1,22 +1,18 @@
 """A Conv with one thing made plain: its pads, dilations, groups, strides or fed weights."""
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from opmatrix.graphs.builder import Value
-from opmatrix.graphs.rewrites.contract import Site, Variant
-from opmatrix.graphs.rewrites.patch import Patch
+from opmatrix.graphs.rewrites.contract import Array, Patch, Site, Value, Variants
 from opmatrix.graphs.rewrites.windows import Window, window_at
-from opmatrix.records.case import Array
 
 _MOST_TAPS = 25
 _MOST_WEIGHTS = 1 << 22
 
 
-def variants(site: Site) -> Iterator[Variant]:
+def variants(site: Site) -> Variants:
     if not (window := window_at(site, "Conv")):
         return
     groups, known = site.attributes.get("group", 1), site.constant(site.input(1))
@@ -37,8 +33,7 @@ def variants(site: Site) -> Iterator[Variant]:
         return x
 
     def with_bias_after(g: Patch) -> Value:
-        x = g.Conv(g.operand(0), g.operand(1), **site.attributes)
-        return g.Add(x, g.reshaped(g.operand(2), (1, x.shape[1], *[1] * window.rank)))
+        return g.with_bias(g.Conv(g.operand(0), g.operand(1), **site.attributes))
 
     def by_product(g: Patch) -> Value:
         batch, channels = window.source[:2]
@@ -47,14 +42,8 @@ def variants(site: Site) -> Iterator[Variant]:
         columns = g.joined([g.reshaped(tap, (batch, channels, 1, places)) for tap in taps], 2)
         depth = columns.shape[2] * channels // groups
         weights = g.reshaped(g.operand(1), (1, groups, outputs // groups, depth))
-        x = g.reshaped(
-            g.MatMul(weights, g.reshaped(columns, (batch, groups, depth, places))), window.result
-        )
-        return (
-            g.Add(x, g.reshaped(g.operand(2), (1, outputs, *[1] * window.rank)))
-            if site.input(2)
-            else x
-        )
+        x = g.MatMul(weights, g.reshaped(columns, (batch, groups, depth, places)))
+        return g.with_bias(g.reshaped(x, window.result))
 
     if site.attributes.get("auto_pad", "NOTSET") != "NOTSET":
         yield site.replaced("a Conv with plain pads", lambda g: convolved(g, g.operand(0)))

@@ -1,13 +1,9 @@
 """The pads of a ConvTranspose, which crop its output, as a Slice."""
 
-from collections.abc import Iterator
-from typing import Any
-
-from opmatrix.graphs.rewrites.contract import Site, Variant
-from opmatrix.graphs.rewrites.patch import Patch
+from opmatrix.graphs.rewrites.contract import Patch, Site, Value, Variants
 
 
-def variants(site: Site) -> Iterator[Variant]:
+def variants(site: Site) -> Variants:
     given = dict(site.attributes)
     result = site.shape(site.node.output[0])
     # With `output_shape` the pads are ignored.
@@ -19,7 +15,7 @@ def variants(site: Site) -> Iterator[Variant]:
     starts = pads[: len(pads) // 2]
     ends = [start + size for start, size in zip(starts, result[2:], strict=True)]
 
-    def build(g: Patch) -> Any:
+    def build(g: Patch) -> Value:
         whole = g.ConvTranspose(g.operand(0), g.operand(1), g.optional(2), **given)
         return g.Slice(whole, starts=starts, ends=ends, axes=list(range(2, len(result))))
 

@@ -1,21 +1,15 @@
 """A ConvTranspose with nothing but strides, or as a Conv on an input with zeros put between."""
 
 import math
-from collections.abc import Iterator
 from functools import partial
 
-from opmatrix.graphs.builder import Value
-from opmatrix.graphs.rewrites.contract import Site, Variant
+from opmatrix.graphs.rewrites.contract import Array, Patch, Site, Value, Variants
 from opmatrix.graphs.rewrites.operators.conv_forms import dilated, ungrouped
-from opmatrix.graphs.rewrites.patch import Patch
-from opmatrix.graphs.rewrites.reductions import (
-    around,
-)
+from opmatrix.graphs.rewrites.reductions import around
 from opmatrix.graphs.rewrites.windows import window_at
-from opmatrix.records.case import Array
 
 
-def variants(site: Site) -> Iterator[Variant]:
+def variants(site: Site) -> Variants:
     window, known = window_at(site, "ConvTranspose"), site.constant(site.input(1))
     if window is None:
         return
@@ -25,27 +19,18 @@ def variants(site: Site) -> Iterator[Variant]:
         """From the output with no pads to the node's own."""
         sides = zip(whole.shape[2:], window.result[2:], begins, strict=True)
         x = g.padded(whole, [*(-begin for begin in begins), *(m + b - n for n, m, b in sides)])
-        return (
-            g.Add(x, g.reshaped(g.operand(2), (1, x.shape[1], *[1] * window.rank)))
-            if site.input(2)
-            else x
-        )
+        return g.with_bias(x)
 
     def bare(weights: Array, g: Patch) -> Value:
         plain = g.const(ungrouped(dilated(weights, window), groups))
-        return fitted(
-            g,
-            g.ConvTranspose(g.operand(0), plain, kernel_shape=window.reach, strides=window.strides),
-        )
+        x = g.ConvTranspose(g.operand(0), plain, kernel_shape=window.reach, strides=window.strides)
+        return fitted(g, x)
 
     def by_convolution(g: Patch) -> Value:
         x = g.operand(0)
         for axis, stride in enumerate(window.strides, 2):
             x = _with_gaps(g, x, axis, stride)
-        given = window.attributes | {
-            "strides": None,
-            "pads": [side - 1 for side in window.reach] * 2,
-        }
+        given = window.attributes | {"strides": None, "pads": [n - 1 for n in window.reach] * 2}
         return fitted(g, g.Conv(x, turned(g), group=groups, **given))
 
     def turned(g: Patch) -> Value:

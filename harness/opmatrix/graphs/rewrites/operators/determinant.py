@@ -1,16 +1,13 @@
 """The determinant of a small matrix, as the sum of its products."""
 
 import itertools
-from collections.abc import Iterator
 
-from opmatrix.graphs.builder import Value
-from opmatrix.graphs.rewrites.contract import Site, Variant
-from opmatrix.graphs.rewrites.patch import Patch
+from opmatrix.graphs.rewrites.contract import Patch, Site, Value, Variants
 
 _LONGEST_SIDE = 3
 
 
-def variants(site: Site) -> Iterator[Variant]:
+def variants(site: Site) -> Variants:
     shape = site.shape(site.input(0)) if site.operator == "Det" else None
     if not shape or shape[-1] > _LONGEST_SIDE:
         return

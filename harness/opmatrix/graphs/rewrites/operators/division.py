@@ -1,16 +1,13 @@
 """A Div or a Reciprocal as a product, with a power of the divisor or of what is under its root."""
 
-from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
-from opmatrix.graphs.builder import Value
-from opmatrix.graphs.rewrites.contract import Site, Variant
-from opmatrix.graphs.rewrites.patch import Patch
+from opmatrix.graphs.rewrites.contract import Patch, Site, Value, Variants
 
 
-def variants(site: Site) -> Iterator[Variant]:
+def variants(site: Site) -> Variants:
     if site.operator not in ("Div", "Reciprocal") or not site.is_float:
         return
     divisor = site.node.input[-1]

@@ -2,13 +2,10 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
 
 import numpy as np
 
-from opmatrix.graphs.builder import Value
-from opmatrix.graphs.rewrites.contract import Site, Variant
-from opmatrix.graphs.rewrites.patch import Patch
+from opmatrix.graphs.rewrites.contract import Patch, Site, Value, Variants
 
 # A tensor, with the letter of each of its axes.
 _Term = tuple[Value, str]
@@ -16,7 +13,7 @@ _Term = tuple[Value, str]
 _SPARE = "0123456789"
 
 
-def variants(site: Site) -> Iterator[Variant]:
+def variants(site: Site) -> Variants:
     shapes = [site.shape(name) for name in site.node.input] if site.operator == "Einsum" else [None]
     if None in shapes:
         return

@@ -1,10 +1,6 @@
 """An Exp of values that are never above zero, as one Sigmoid over another."""
 
-from collections.abc import Iterator
-
-from opmatrix.graphs.builder import Value
-from opmatrix.graphs.rewrites.contract import Site, Variant
-from opmatrix.graphs.rewrites.patch import Patch
+from opmatrix.graphs.rewrites.contract import Patch, Site, Value, Variants
 from opmatrix.graphs.rewrites.ranges import range_of
 
 
@@ -13,7 +9,7 @@ def exp_of_negative(g: Patch, x: Value) -> Value:
     return g.Div(g.Sigmoid(x), g.Sigmoid(g.Mul(x, -1)))
 
 
-def variants(site: Site) -> Iterator[Variant]:
+def variants(site: Site) -> Variants:
     if site.operator == "Exp" and range_of(site.view, site.input(0))[1] <= 0:
         yield site.replaced(
             "one Sigmoid over another",

@@ -1,18 +1,13 @@
 """An LpPool as a power, an AveragePool and a root."""
 
 import math
-from collections.abc import Iterator
 
-import numpy as np
-
-from opmatrix.graphs.builder import Value
-from opmatrix.graphs.rewrites.contract import Site, Variant
-from opmatrix.graphs.rewrites.patch import Patch
+from opmatrix.graphs.rewrites.contract import Patch, Site, Value, Variants
 from opmatrix.graphs.rewrites.unit_range import BY_THE_LARGEST, within_one
 from opmatrix.graphs.rewrites.windows import window_at
 
 
-def variants(site: Site) -> Iterator[Variant]:
+def variants(site: Site) -> Variants:
     shape, window = site.shape(site.input(0)), window_at(site, "LpPool")
     if not (shape and (window or site.operator == "GlobalLpPool")):
         return
@@ -22,12 +17,7 @@ def variants(site: Site) -> Iterator[Variant]:
         x = g.folded("Mul", [x if power % 2 == 0 else g.Abs(x)] * power)
         # The root of a mean, since a sum over many places would overflow.
         count = math.prod(window.kernel if window else shape[2:])
-        if window:
-            weights = g.like(x, np.full((shape[1], 1, *window.kernel), 1 / count))
-            pads = {"pads": [max(pad, 0) for pad in window.used_pads]}
-            x = g.Conv(x, weights, group=shape[1], **window.attributes | pads)
-        else:
-            x = g.GlobalAveragePool(x)
+        x = window.means(g, x) if window else g.GlobalAveragePool(x)
         x = x if power == 1 else g.Sqrt(x) if power == 2 else g.Pow(x, g.like(x, 1 / power))
         return g.scaled(x, count ** (1 / power))
 

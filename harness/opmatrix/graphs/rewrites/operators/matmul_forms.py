@@ -1,18 +1,14 @@
 """A MatMul or a Gemm as a Conv, on matrices of rank 4, with its operands swapped, or as a sum."""
 
 import math
-from collections.abc import Iterator
 from functools import partial
 
-from opmatrix.graphs.builder import Value
-from opmatrix.graphs.rewrites.contract import Site, Variant
-from opmatrix.graphs.rewrites.patch import Patch
-from opmatrix.records.case import Array
+from opmatrix.graphs.rewrites.contract import Array, Patch, Site, Value, Variants
 
 _MOST_PRODUCTS = 1 << 22
 
 
-def variants(site: Site) -> Iterator[Variant]:
+def variants(site: Site) -> Variants:
     left, right, result = map(site.shape, (site.input(0), site.input(1), site.output))
     if site.operator not in ("MatMul", "Gemm") or not (left and right) or result is None:
         return
@@ -25,13 +21,7 @@ def variants(site: Site) -> Iterator[Variant]:
 
     def at_rank(g: Patch, position: int, wanted: int) -> Value:
         shape = (first, second)[position]
-        shape = (1,) * (wanted - len(shape)) + shape
-        known = site.constant(site.input(position))
-        return (
-            g.reshaped(g.operand(position), shape)
-            if known is None
-            else g.const(known.reshape(shape))
-        )
+        return g.operand_as(position, (1,) * (wanted - len(shape)) + shape)
 
     def on_matrices(wanted: int, g: Patch) -> Value:
         return g.reshaped(g.MatMul(at_rank(g, 0, wanted), at_rank(g, 1, wanted)), result)
@@ -41,12 +31,10 @@ def variants(site: Site) -> Iterator[Variant]:
         turned = []
         for position in (1, 0):
             before = site.made_by(site.input(position), "Transpose")
-            is_undone = before is not None and before.attributes.get("perm") == order
-            turned.append(
-                g.tensor(before.input(0))
-                if before and is_undone
-                else g.transposed(at_rank(g, position, rank), order)
-            )
+            if before and before.attributes.get("perm") == order:
+                turned.append(g.tensor(before.input(0)))
+            else:
+                turned.append(g.transposed(at_rank(g, position, rank), order))
         return g.reshaped(g.transposed(g.MatMul(*turned), order), result)
 
     def by_sum(g: Patch) -> Value:

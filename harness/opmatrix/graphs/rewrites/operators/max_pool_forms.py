@@ -1,24 +1,20 @@
 """A MaxPool with plain pads, without its unused indices, or as the Max of shifted Slices."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
-from opmatrix.graphs.builder import Value
-from opmatrix.graphs.rewrites.contract import Site, Variant
-from opmatrix.graphs.rewrites.patch import Patch
+from opmatrix.graphs.rewrites.contract import Patch, Site, Value, Variants
 from opmatrix.graphs.rewrites.windows import window_at
 
 _MOST_TAPS = 32
 
 
-def variants(site: Site) -> Iterator[Variant]:
+def variants(site: Site) -> Variants:
     window = window_at(site, "MaxPool")
-    read = {*site.view.wiring.consumers, *site.view.outputs}
-    if not window or not read.isdisjoint(site.node.output[1:]):
+    if not window or not site.is_only_first_output_read:
         return
-    plain = window.attributes | {"pads": [max(pad, 0) for pad in window.used_pads]}
+    plain = window.attributes | {"pads": window.covering_pads}
 
     def by_slices(g: Patch) -> Value:
         x = g.operand(0)

@@ -1,21 +1,18 @@
 """Min and Max as a Clip, a Relu, a pool, a comparison, or as each other."""
 
 import math
-from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
-from opmatrix.graphs.builder import Value
-from opmatrix.graphs.rewrites.contract import Site, Variant
-from opmatrix.graphs.rewrites.patch import Patch, Shape
+from opmatrix.graphs.rewrites.contract import Patch, Shape, Site, Value, Variants
 from opmatrix.graphs.rewrites.ranges import is_within
 
 # Up to here, the rounding of a difference in fp16 stays small beside the operands.
 _SMALL = 64
 
 
-def variants(site: Site) -> Iterator[Variant]:
+def variants(site: Site) -> Variants:
     operator, names, result = site.operator, site.node.input, site.shape(site.output)
     if operator not in ("Min", "Max") or len(names) < 2 or not site.is_float:
         return

@@ -4,21 +4,14 @@ They are run on the numbers of their input's elements, which shows where each on
 """
 
 import math
-from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 import onnx
 from onnx import helper
 
-from opmatrix.graphs.builder import Value
-from opmatrix.graphs.rewrites.contract import Site, Variant
-from opmatrix.graphs.rewrites.patch import Patch, Shape
-from opmatrix.graphs.rewrites.reductions import (
-    MOVING,
-    RESHAPING,
-)
-from opmatrix.records.case import Array
+from opmatrix.graphs.rewrites.contract import Array, Patch, Shape, Site, Value, Variants
+from opmatrix.graphs.rewrites.reductions import MOVING, RESHAPING
 
 _OPERATORS = (MOVING | {"Pad", "CenterCropPad"}) - {"Split"}
 _MOST_ELEMENTS = 1 << 22
@@ -29,7 +22,7 @@ _MOST_CHANNELS = 1024
 _ZERO = -1
 
 
-def variants(site: Site) -> Iterator[Variant]:
+def variants(site: Site) -> Variants:
     chain: list[Site] = []
     step: Site | None = site
     while step and step.operator in _OPERATORS and len(chain) < _MOST_NODES:
@@ -39,7 +32,7 @@ def variants(site: Site) -> Iterator[Variant]:
         step = step.source(step.input(0))
 
 
-def _of_chain(site: Site, chain: list[Site]) -> Iterator[Variant]:
+def _of_chain(site: Site, chain: list[Site]) -> Variants:
     start, result = chain[0].input(0), site.shape(site.output)
     shape = site.shape(start)
     if not shape or result is None or max(map(math.prod, (shape, result))) > _MOST_ELEMENTS:
@@ -81,7 +74,7 @@ def _of_chain(site: Site, chain: list[Site]) -> Iterator[Variant]:
             and sum(map(len, runs)) == len(runs)
         )
         if sum(len(set(own)) for own in runs) <= _MOST_SLICES and not is_same:
-            text = "Slices" + " and Concats" * any(len(own) > 1 for own in runs)
+            text = "Slices and Concats" if any(len(own) > 1 for own in runs) else "Slices"
             yield site.replaced(text, partial(by_slices, runs), covers=chain)
     if numbers.min() >= 0 and site.operator != "Gather" and len(chain) == 1:
         yield site.replaced("a Gather between Reshapes", by_gather)
@@ -112,6 +105,7 @@ def _moved(chain: list[Site], shape: Shape) -> Array | None:
             inputs, outputs = (
                 [onnx.ValueInfoProto(name=n) for n in names] for names in (fed, [step.output])
             )
+            # Given a lone node, the evaluator can't run an Unsqueeze of an older opset.
             model = helper.make_model(
                 helper.make_graph([step.node], "move", inputs, outputs),
                 opset_imports=step.model.opset_import,

@@ -1,27 +1,22 @@
 """An AveragePool as a Conv or a plain pool, with each window's true count put right after."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
-from opmatrix.graphs.builder import Value
-from opmatrix.graphs.rewrites.contract import Site, Variant
-from opmatrix.graphs.rewrites.patch import Patch
+from opmatrix.graphs.rewrites.contract import Array, Patch, Site, Value, Variants
 from opmatrix.graphs.rewrites.windows import Window, window_at
-from opmatrix.records.case import Array
 
 
-def variants(site: Site) -> Iterator[Variant]:
+def variants(site: Site) -> Variants:
     if not (window := window_at(site, "AveragePool")):
         return
-    channels, volume = window.source[1], math.prod(window.kernel)
-    shares = volume / _counts(window, bool(site.attributes.get("count_include_pad")))
+    shares = math.prod(window.kernel) / _counts(
+        window, bool(site.attributes.get("count_include_pad"))
+    )
 
     def by_convolution(g: Patch) -> Value:
-        x, pads = g.operand(0), {"pads": [max(pad, 0) for pad in window.used_pads]}
-        weights = g.like(x, np.full((channels, 1, *window.kernel), 1 / volume))
-        return g.scaled(g.Conv(x, weights, group=channels, **window.attributes | pads), shares)
+        return g.scaled(window.means(g, g.operand(0)), shares)
 
     def by_padding(g: Patch) -> Value:
         x = g.padded(g.operand(0), window.used_pads)

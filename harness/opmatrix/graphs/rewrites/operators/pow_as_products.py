@@ -1,17 +1,14 @@
 """A power with a plain exponent, as products and a root."""
 
-from collections.abc import Iterator
 from functools import partial
 
-from opmatrix.graphs.builder import Value
-from opmatrix.graphs.rewrites.contract import Site, Variant
-from opmatrix.graphs.rewrites.patch import Patch
+from opmatrix.graphs.rewrites.contract import Patch, Site, Value, Variants
 from opmatrix.graphs.rewrites.ranges import range_of
 
 _LARGEST_EXPONENT = 8
 
 
-def variants(site: Site) -> Iterator[Variant]:
+def variants(site: Site) -> Variants:
     if site.operator != "Pow" or not site.is_float:
         return
     base, exponent = site.input(0), site.uniform(site.input(1))
@@ -20,11 +17,13 @@ def variants(site: Site) -> Iterator[Variant]:
     def by_products(power: float, g: Patch) -> Value:
         # Inverted first, since the product may overflow where its inverse is a number.
         x, whole = g.Reciprocal(g.operand(0)) if power < 0 else g.operand(0), int(abs(power))
-        return g.folded("Mul", [x] * whole + [g.Sqrt(x)] * (whole != abs(power)))
+        factors, root = [x] * whole, g.Sqrt(x)
+        return g.folded("Mul", factors if whole == abs(power) else [*factors, root])
 
     if exponent and keeps_shape and abs(exponent) <= _LARGEST_EXPONENT and exponent * 2 % 1 == 0:
         text = "products" if exponent % 1 == 0 else "products and a Sqrt"
-        yield site.replaced(text + ", inverted" * (exponent < 0), partial(by_products, exponent))
+        text += ", inverted" if exponent < 0 else ""
+        yield site.replaced(text, partial(by_products, exponent))
     if site.dtype(base) != site.dtype(site.input(1)):
         yield site.replaced(
             "the same Pow with an exponent of the base's type",

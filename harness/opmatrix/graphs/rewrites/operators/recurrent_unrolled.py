@@ -1,14 +1,10 @@
 """An RNN, GRU or LSTM with constant weights, as the layers of each of its steps."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from opmatrix.graphs.builder import Value
-from opmatrix.graphs.rewrites.contract import Site, Variant
-from opmatrix.graphs.rewrites.patch import Patch
-from opmatrix.records.case import Array
+from opmatrix.graphs.rewrites.contract import Array, Patch, Site, Value, Variants
 
 _MOST_STEPS = 64
 _ACTIVATIONS = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "Tanh", "Tanh"]}
@@ -74,7 +70,7 @@ class _Direction:
         return [g.Add(new, g.Mul(gate(0), g.Sub(hidden, new)))]
 
 
-def variants(site: Site) -> Iterator[Variant]:
+def variants(site: Site) -> Variants:
     shape, given = site.shape(site.input(0)), site.attributes
     if site.operator not in _ACTIVATIONS or not shape or shape[0] > _MOST_STEPS:
         return

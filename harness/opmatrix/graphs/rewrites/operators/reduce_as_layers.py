@@ -1,23 +1,18 @@
 """A reduction as pools, a Conv, a MatMul, or an elementwise operator on ever smaller halves."""
 
-from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
-from opmatrix.graphs.builder import Value
-from opmatrix.graphs.rewrites.contract import Site, Variant, spell
+from opmatrix.graphs.rewrites.contract import Patch, Shape, Site, Value, Variants, spell
 from opmatrix.graphs.rewrites.folding import Method, fold, frames, methods
-from opmatrix.graphs.rewrites.patch import Patch, Shape
-from opmatrix.graphs.rewrites.reductions import (
-    reduction_at,
-)
+from opmatrix.graphs.rewrites.reductions import reduction_at
 
 _OPERATORS = {"Max": "Max", "Min": "Max", "Sum": "Add", "Mean": "Add", "Prod": "Mul"}
 _MOST_VARIANTS = 5
 
 
-def variants(site: Site) -> Iterator[Variant]:
+def variants(site: Site) -> Variants:
     found = reduction_at(site)
     if not (found and found.kind in _OPERATORS and site.is_float) or found.count == 1:
         return

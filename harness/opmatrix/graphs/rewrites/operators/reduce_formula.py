@@ -1,15 +1,11 @@
 """A reduction of a rarer kind, by a sum or a maximum."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 
-from opmatrix.graphs.builder import Value
-from opmatrix.graphs.rewrites.contract import Site, Variant
-from opmatrix.graphs.rewrites.patch import Patch
-from opmatrix.graphs.rewrites.reductions import (
-    reduction_at,
-)
+from opmatrix.graphs.rewrites.contract import Patch, Site, Value, Variants
+from opmatrix.graphs.rewrites.reductions import reduction_at
 from opmatrix.graphs.rewrites.unit_range import BY_THE_LARGEST, within_one
 
 # Each is given the patch, the input, and a way to reduce the same axes by another kind.
@@ -27,7 +23,7 @@ _FORMULAS: dict[str, tuple[str, _Formula]] = {
 }
 
 
-def variants(site: Site) -> Iterator[Variant]:
+def variants(site: Site) -> Variants:
     found = reduction_at(site)
     if not (found and site.is_float):
         return

@@ -4,18 +4,13 @@ One that takes the nearest element is also a Gather, and any is also a Resize in
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from opmatrix.graphs.builder import Value
-from opmatrix.graphs.rewrites.contract import Site, Variant
-from opmatrix.graphs.rewrites.patch import Patch, Shape
-from opmatrix.graphs.rewrites.reductions import (
-    around,
-)
-from opmatrix.records.case import Array
+from opmatrix.graphs.rewrites.contract import Array, Patch, Shape, Site, Value, Variants
+from opmatrix.graphs.rewrites.reductions import around
 
 # Where in the input the output's index `i` lies.
 COORDINATES: dict[str, Callable[[Array, float, int, int], Array]] = {
@@ -34,7 +29,7 @@ _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
 }
 
 
-def variants(site: Site) -> Iterator[Variant]:
+def variants(site: Site) -> Variants:
     source, result = site.shape(site.input(0)), site.shape(site.output)
     if site.operator not in ("Resize", "Upsample") or not (source and result and site.is_float):
         return

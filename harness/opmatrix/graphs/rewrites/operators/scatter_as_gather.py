@@ -1,20 +1,17 @@
 """A scatter to places that are constant, as Gathers from the data and the updates."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
-from opmatrix.graphs.builder import Value
-from opmatrix.graphs.rewrites.contract import Site, Variant
-from opmatrix.graphs.rewrites.patch import Patch
+from opmatrix.graphs.rewrites.contract import Patch, Site, Value, Variants
 
 _COMBINED = {"add": "Add", "mul": "Mul", "max": "Max", "min": "Min"}
 _MOST_ELEMENTS = 1 << 20
 _MOST_REPEATS = 8
 
 
-def variants(site: Site) -> Iterator[Variant]:
+def variants(site: Site) -> Variants:
     if site.operator not in ("Scatter", "ScatterElements", "ScatterND"):
         return
     shape, indices = site.shape(site.input(0)), site.constant(site.input(1))

@@ -1,12 +1,11 @@
 """A Split as one Slice for each part."""
 
 import itertools
-from collections.abc import Iterator
 
-from opmatrix.graphs.rewrites.contract import Site, Variant
+from opmatrix.graphs.rewrites.contract import Site, Variants
 
 
-def variants(site: Site) -> Iterator[Variant]:
+def variants(site: Site) -> Variants:
     shape = site.shape(site.input(0)) if site.operator == "Split" else None
     if not shape:
         return

@@ -1,20 +1,14 @@
 """Trilu as a mask, and CumSum as a MatMul with a triangle of ones."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
-from opmatrix.graphs.builder import Value
-from opmatrix.graphs.rewrites.contract import Site, Variant
-from opmatrix.graphs.rewrites.patch import Patch
-from opmatrix.graphs.rewrites.reductions import (
-    around,
-)
+from opmatrix.graphs.rewrites.contract import Patch, Site, Value, Variants
+from opmatrix.graphs.rewrites.reductions import around
 
 _LONGEST_SUM = 1024
 
 
-def variants(site: Site) -> Iterator[Variant]:
+def variants(site: Site) -> Variants:
     shape = site.shape(site.input(0)) if site.operator in ("Trilu", "CumSum") else None
     if not shape:
         return

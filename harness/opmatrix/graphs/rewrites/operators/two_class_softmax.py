@@ -1,22 +1,16 @@
 """A Softmax of two values, as a Sigmoid of their two differences."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
-from opmatrix.graphs.builder import Value
-from opmatrix.graphs.rewrites.contract import Site, Variant
-from opmatrix.graphs.rewrites.patch import Patch
-from opmatrix.graphs.rewrites.reductions import (
-    around,
-    softmax_axes,
-)
+from opmatrix.graphs.rewrites.contract import Patch, Site, Value, Variants
+from opmatrix.graphs.rewrites.reductions import around, softmax_axes
 
 _DIFFERENCES = np.array([[1.0, -1.0], [-1.0, 1.0]])
 
 
-def variants(site: Site) -> Iterator[Variant]:
+def variants(site: Site) -> Variants:
     axes = softmax_axes(site) if site.operator == "Softmax" else None
     shape = site.shape(site.input(0))
     if not (axes and shape) or math.prod(shape[axis] for axis in axes) != 2:

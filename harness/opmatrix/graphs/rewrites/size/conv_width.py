@@ -1,24 +1,21 @@
 """A convolution on an input padded until the output's width is a round number, then sliced."""
 
-from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
-from opmatrix.graphs.rewrites.contract import Site, Variant
-from opmatrix.graphs.rewrites.patch import Patch
+from opmatrix.graphs.rewrites.contract import Patch, Site, Value, Variants
 from opmatrix.graphs.rewrites.windows import window_at
 
 MULTIPLES = (4, 8, 16)
 
 
-def variants(site: Site) -> Iterator[Variant]:
+def variants(site: Site) -> Variants:
     if not (window := window_at(site, "Conv")):
         return
     # Left automatic, the pads would move with the wider input.
     given = window.attributes | {"group": site.attributes.get("group")}
     width, last, strides = window.result[-1], len(window.source) - 1, window.strides
 
-    def build(extra: int, g: Patch) -> Any:
+    def build(extra: int, g: Patch) -> Value:
         padded = g.Pad(g.operand(0), pads=[0] * (2 * last + 1) + [extra * strides[-1]])
         wide = g.Conv(padded, g.operand(1), g.optional(2), **given)
         return g.Slice(wide, starts=[0], ends=[width], axes=[last])

@@ -1,16 +1,12 @@
 """An operator that is past a limit of size, on pieces of its longest axis."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 
-from opmatrix.graphs.builder import Value
-from opmatrix.graphs.rewrites.contract import Site, Variant
-from opmatrix.graphs.rewrites.patch import DoesNotApply, Patch
+from opmatrix.graphs.rewrites.contract import DoesNotApply, Patch, Site, Value, Variants
 from opmatrix.graphs.rewrites.pointwise import ELEMENTWISE
-from opmatrix.graphs.rewrites.reductions import (
-    softmax_axes,
-)
+from opmatrix.graphs.rewrites.reductions import softmax_axes
 from opmatrix.graphs.rewrites.windows import Window, window_at
 
 _COUNTS = (2, 4, 16)
@@ -18,7 +14,7 @@ _COUNTS = (2, 4, 16)
 _SHORTEST_AXIS = 128
 
 
-def variants(site: Site) -> Iterator[Variant]:
+def variants(site: Site) -> Variants:
     result, shapes = site.shape(site.output), [site.shape(name) for name in site.node.input if name]
     if not result or None in shapes or not site.has_one_output:
         return
@@ -96,13 +92,10 @@ def _of_window(site: Site, window: Window, axis: int, g: Patch, start: int, end:
     side, size = axis - 2, window.source[axis]
     first = start * window.strides[side] - window.pads[side]
     last = (end - 1) * window.strides[side] + window.reach[side] - window.pads[side]
-    pads = [max(pad, 0) for pad in window.used_pads]
+    pads = window.covering_pads
     pads[side], pads[side + window.rank] = max(-first, 0), max(last - size, 0)
     x = g.sliced(g.operand(0), axis, max(first, 0), min(last, size))
     given = site.attributes | {"auto_pad": None, "pads": pads}
-    return g.call(
-        site.operator,
-        x,
-        *g.operands()[1:],
-        **given | ({"ceil_mode": 0} if "ceil_mode" in given else {}),
-    )
+    if "ceil_mode" in given:
+        given["ceil_mode"] = 0
+    return g.call(site.operator, x, *g.operands()[1:], **given)

@@ -1,14 +1,10 @@
 """A pool as one pool for each axis: a window's volume falls to its longest side."""
 
-from collections.abc import Iterator
-
-from opmatrix.graphs.builder import Value
-from opmatrix.graphs.rewrites.contract import Site, Variant, spell
-from opmatrix.graphs.rewrites.patch import Patch
-from opmatrix.graphs.rewrites.pooling import pool_at
+from opmatrix.graphs.rewrites.contract import Patch, Site, Value, Variants, spell
+from opmatrix.graphs.rewrites.windows import pool_at
 
 
-def variants(site: Site) -> Iterator[Variant]:
+def variants(site: Site) -> Variants:
     pool = pool_at(site)
     if pool is None or sum(side > 1 for side in pool.window) < 2:
         return
@@ -16,8 +12,8 @@ def variants(site: Site) -> Iterator[Variant]:
     steps = [[axis if axis == moved else None for axis in axes] for moved in axes]
 
     def build(g: Patch) -> Value:
-        x = pool.along(g, g.operand(0), steps[0])
-        for step in steps[1:]:
+        x = g.operand(0)
+        for step in steps:
             x = pool.along(g, x, step)
         return x
 

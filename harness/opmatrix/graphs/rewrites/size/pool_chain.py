@@ -6,13 +6,11 @@ has: with zeros and a correcting factor for a mean, with copies of the edge for 
 
 import itertools
 import math
-from collections.abc import Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from opmatrix.graphs.rewrites.contract import Site, Variant, spell
-from opmatrix.graphs.rewrites.patch import Patch
-from opmatrix.graphs.rewrites.pooling import PoolingWindow, pool_at
+from opmatrix.graphs.rewrites.contract import Patch, Site, Value, Variants, spell
+from opmatrix.graphs.rewrites.windows import PoolingWindow, pool_at
 
 # A short chain first, then one for accelerators whose windows stop at 7 or 8.
 LONGEST_SIDES = (32, 7)
@@ -23,7 +21,7 @@ class ChainedPool(NamedTuple):
     stride: int
 
 
-def variants(site: Site) -> Iterator[Variant]:
+def variants(site: Site) -> Variants:
     pool = pool_at(site)
     if pool is None or not _is_plain(pool):
         return
@@ -81,7 +79,7 @@ def _factored(window: int, stride: int, longest: int) -> list[ChainedPool]:
 
 def _build(
     pool: PoolingWindow, chain: list[tuple[ChainedPool, ...]], covered: list[int], g: Patch
-) -> Any:
+) -> Value:
     x = g.operand(0)
     is_mean = pool.operator == "AveragePool"
     extra = [side - window for side, window in zip(covered, pool.window, strict=True)]
@@ -89,7 +87,7 @@ def _build(
         x = g.Pad(x, pads=[0] * (len(pool.shape) + 2) + extra, mode=None if is_mean else "edge")
     for link in chain:
         window, strides = zip(*link, strict=True)
-        x = getattr(g, pool.operator)(x, kernel_shape=window, strides=strides)
+        x = g[pool.operator](x, kernel_shape=window, strides=strides)
     if any(extra) and is_mean:
         return g.Mul(x, math.prod(covered) / math.prod(pool.window))
     return x

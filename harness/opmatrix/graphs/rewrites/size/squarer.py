@@ -1,17 +1,14 @@
 """An elementwise operator on a tensor with one very long axis, on sides of about one length."""
 
 import math
-from collections.abc import Iterator
 
-from opmatrix.graphs.builder import Value
-from opmatrix.graphs.rewrites.contract import Site, Variant, spell
-from opmatrix.graphs.rewrites.patch import Patch
+from opmatrix.graphs.rewrites.contract import Patch, Site, Value, Variants, spell
 from opmatrix.graphs.rewrites.pointwise import ELEMENTWISE
 
 _LONG = 1024
 
 
-def variants(site: Site) -> Iterator[Variant]:
+def variants(site: Site) -> Variants:
     result = site.shape(site.output)
     if site.operator not in ELEMENTWISE or not result or max(result) < _LONG:
         return

@@ -5,17 +5,15 @@ inlines local functions. Its other rules stay off: a fusion is for the toolchain
 """
 
 import logging
-from collections.abc import Iterator
 
 import onnx
 
-from opmatrix.graphs.rewrites.contract import Site, Variant
-from opmatrix.graphs.rewrites.patch import DoesNotApply
+from opmatrix.graphs.rewrites.contract import DoesNotApply, Site, Variant, Variants
 
 _MOST_ROUNDS = 32
 
 
-def variants(site: Site) -> Iterator[Variant]:
+def variants(site: Site) -> Variants:
     yield TIDYING
 
 

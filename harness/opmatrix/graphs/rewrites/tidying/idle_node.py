@@ -1,30 +1,25 @@
 """A node that does nothing, such as a Transpose that moves no axis or a product with 1."""
 
 import math
-from collections.abc import Iterator
 
-from opmatrix.graphs.rewrites.contract import Site, Variant
-from opmatrix.graphs.rewrites.reductions import (
-    RESHAPING,
-)
+from opmatrix.graphs.nodes import fixed_shape
+from opmatrix.graphs.rewrites.contract import Site, Variants
+from opmatrix.graphs.rewrites.reductions import RESHAPING
 
 _NEUTRAL = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1, "Pow": 1, "Max": -math.inf, "Min": math.inf}
 _IDLE_ALONE = ("Sum", "Mean", "Max", "Min", "Concat", "Split")
 _IDLE_REDUCTIONS = ("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceProd")
 
 
-def variants(site: Site) -> Iterator[Variant]:
+def variants(site: Site) -> Variants:
     if site.operator and (name := _copied(site)):
         yield site.replaced("nothing, since it changes no value", lambda g: g.tensor(name))
 
 
 def _copied(site: Site) -> str | None:
     """The input that the node hands on as it is."""
-    read = {*site.view.wiring.consumers, *site.view.outputs}
     known = site.view.types.get(site.output)
-    if known is None or known.shape is None or None in known.shape:
-        return None
-    if not read.isdisjoint(site.node.output[1:]):
+    if fixed_shape(known) is None or not site.is_only_first_output_read:
         return None
     for position, name in enumerate(site.node.input):
         if site.view.types.get(name) == known and _is_idle(site, position):

@@ -1,20 +1,19 @@
 """The oldest IR version that the opsets allow. A new `onnx` stamps its own on every model, and
 older importers refuse the stamp."""
 
-from collections.abc import Iterator
-from copy import deepcopy
 from functools import partial
 
 import onnx
 from onnx import helper
 
-from opmatrix.graphs.rewrites.contract import Site, Variant
+from opmatrix.graphs.editing import editable_copy
+from opmatrix.graphs.rewrites.contract import Site, Variant, Variants
 
 # Before 4 every initializer is an input too, and before 8 a model has no functions.
 _OLDEST, _OLDEST_WITH_FUNCTIONS = 4, 8
 
 
-def variants(site: Site) -> Iterator[Variant]:
+def variants(site: Site) -> Variants:
     model = site.model
     needed = max(
         helper.find_min_ir_version_for(model.opset_import, ignore_unknown=True),
@@ -26,6 +25,6 @@ def variants(site: Site) -> Iterator[Variant]:
 
 
 def _stamped(version: int, model: onnx.ModelProto) -> onnx.ModelProto:
-    changed = deepcopy(model)
+    changed = editable_copy(model)
     changed.ir_version = version
     return changed

@@ -1,28 +1,25 @@
 """An output that the shapes alone decide, as a constant."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
-from opmatrix.graphs.rewrites.contract import Site, Variant
-from opmatrix.records.case import Array
+from opmatrix.graphs.nodes import fixed_shape
+from opmatrix.graphs.rewrites.contract import Array, Site, Variants
 
 _OF_NOTHING = {"ReduceSum": 0, "ReduceL1": 0, "ReduceL2": 0, "ReduceProd": 1, "MatMul": 0}
 
 
-def variants(site: Site) -> Iterator[Variant]:
-    source, result = (site.view.types.get(name) for name in (site.input(0), site.output))
-    if source is None or result is None or source.shape is None or result.shape is None:
+def variants(site: Site) -> Variants:
+    source, shape = (fixed_shape(site.view.types.get(n)) for n in (site.input(0), site.output))
+    if source is None or shape is None or len(site.node.output) > 1 or not site.operator:
         return
-    if None in (*source.shape, *result.shape) or len(site.node.output) > 1 or not site.operator:
-        return
-    shape, size = [n or 0 for n in result.shape], math.prod(n or 0 for n in source.shape)
+    size = math.prod(source)
     value: Array
     if site.operator == "Size":
         value = np.array(size)
     elif site.operator == "Shape":
-        value = np.array(source.shape[site.attributes.get("start") : site.attributes.get("end")])
+        value = np.array(source[site.attributes.get("start") : site.attributes.get("end")])
     elif site.operator == "EyeLike":
         value = np.eye(shape[0], shape[1], site.attributes.get("k", 0))
     elif 0 in shape and site.operator != "Identity":

@@ -1,17 +1,15 @@
 """Every node of an operator, as the function by which the standard defines that operator."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import onnx
 from onnx import inliner
 
-from opmatrix.graphs.rewrites.contract import Site, Variant
-from opmatrix.graphs.rewrites.patch import DoesNotApply
+from opmatrix.graphs.rewrites.contract import DoesNotApply, Site, Variant, Variants
 from opmatrix.graphs.rewrites.tidying.constants import tidied
 
 
-def variants(site: Site) -> Iterator[Variant]:
+def variants(site: Site) -> Variants:
     if not onnx.defs.has(site.operator, site.opset):
         return
     schema: Any = onnx.defs.get_schema(site.operator, site.opset)

@@ -1,14 +1,12 @@
 """Logic as arithmetic on zeros and ones, and the rarer comparisons by the common ones."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from opmatrix.graphs.builder import Value
-from opmatrix.graphs.rewrites.contract import Site, Variant
-from opmatrix.graphs.rewrites.patch import Patch
+from opmatrix.graphs.rewrites.contract import Patch, Site, Value, Variants
 from opmatrix.graphs.rewrites.ranges import is_within, may_be_infinite
 
 _LOGIC: dict[str, Callable[..., Value]] = {
@@ -22,7 +20,7 @@ _PARTIAL = ["Div", "Reciprocal", "Sqrt", "Pow", "Log", "Exp", "Tan", "Mod", "Sof
 _PARTIAL += ["Asin", "Acos", "Acosh", "Atanh", "Sinh", "Cosh"]
 
 
-def variants(site: Site) -> Iterator[Variant]:
+def variants(site: Site) -> Variants:
     operator, covers = site.operator, list[Site]()
     if operator in ("GreaterOrEqual", "LessOrEqual"):
         strict = operator.removesuffix("OrEqual")
@@ -62,8 +60,7 @@ def _as_numbers(
     if source and source.operator in ("Equal", "Greater", "Less") and _compares_integers(source):
         covers.append(source)
         return partial(_compared, source, dtype)
-    known = site.constant(name)
-    return lambda g: g.cast(g.tensor(name), dtype) if known is None else g.const(known, dtype)
+    return lambda g: g.tensor_as(name, dtype)
 
 
 def _compares_integers(site: Site) -> bool:
@@ -73,10 +70,7 @@ def _compares_integers(site: Site) -> bool:
 
 
 def _compared(site: Site, dtype: np.dtype[Any], g: Patch) -> Value:
-    sides = [
-        g.cast(g.tensor(n), dtype) if (known := site.constant(n)) is None else g.const(known, dtype)
-        for n in site.node.input
-    ]
+    sides = [g.tensor_as(name, dtype) for name in site.node.input]
     difference = g.Sub(*sides[:: -1 if site.operator == "Less" else 1])
     if site.operator == "Equal":
         return g.Relu(_LOGIC["Not"](g, g.Abs(difference)))

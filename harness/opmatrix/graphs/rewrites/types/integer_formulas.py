@@ -1,17 +1,13 @@
 """A rarer operator on integers or types, by the common ones."""
 
-from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
-from opmatrix.graphs.builder import Value
-from opmatrix.graphs.rewrites.contract import Site, Variant
-from opmatrix.graphs.rewrites.patch import Patch, Shape
-from opmatrix.records.case import Array
+from opmatrix.graphs.rewrites.contract import Array, Patch, Shape, Site, Value, Variants
 
 
-def variants(site: Site) -> Iterator[Variant]:
+def variants(site: Site) -> Variants:
     operator, wanted, source = site.operator, site.dtype(site.output), site.dtype(site.input(0))
     if wanted.kind == "O":
         return

@@ -1,18 +1,12 @@
 """Integer arithmetic in floats or in int32, where the graph guarantees that every value fits."""
 
-from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
-from opmatrix.graphs.builder import Value
-from opmatrix.graphs.rewrites.contract import Site, Variant
-from opmatrix.graphs.rewrites.patch import Patch
+from opmatrix.graphs.rewrites.contract import Patch, Site, Value, Variants
 from opmatrix.graphs.rewrites.ranges import is_within, range_of
-from opmatrix.graphs.rewrites.reductions import (
-    MOVING,
-    RESHAPING,
-)
+from opmatrix.graphs.rewrites.reductions import MOVING, RESHAPING
 
 # The largest integer up to which a type holds all of them. A chip may compute floats in fp16.
 _EXACT = {"float32": 2048, "int32": 2**31 - 1}
@@ -22,15 +16,12 @@ _OPERATORS |= {"ReduceMax", "ReduceMin", "MaxPool"}
 _BYTES = ("int8", "uint8")
 
 
-def variants(site: Site) -> Iterator[Variant]:
+def variants(site: Site) -> Variants:
     if site.operator not in _OPERATORS | MOVING - RESHAPING or not site.has_one_output:
         return
     is_first_only = site.operator in MOVING or site.operator.startswith("Reduce")
-    data = [
-        name
-        for name in site.node.input[: 1 if is_first_only else None]
-        if site.dtype(name).kind in "iu"
-    ]
+    names = site.node.input[:1] if is_first_only else site.node.input
+    data = [name for name in names if site.dtype(name).kind in "iu"]
     if not data:
         return
     wanted = site.dtype(site.output)
@@ -39,10 +30,7 @@ def variants(site: Site) -> Iterator[Variant]:
         operands = g.operands()
         for position, name in enumerate(site.node.input):
             if name in data and not (is_first_only and position):
-                known = site.constant(name)
-                operands[position] = (
-                    g.cast(operands[position], dtype) if known is None else g.const(known, dtype)
-                )
+                operands[position] = g.tensor_as(name, dtype)
         return g.cast(g[site.operator](*operands, **site.attributes), wanted)
 
     is_arithmetic = site.operator in ("Add", "Sub", "Mul", "Abs", "Neg")

@@ -1,13 +1,10 @@
 """An operator on quantised integers, as the float arithmetic that it stands for."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
-from opmatrix.graphs.builder import Value
-from opmatrix.graphs.rewrites.contract import Site, Variant
-from opmatrix.graphs.rewrites.patch import Patch
+from opmatrix.graphs.rewrites.contract import Patch, Site, Value, Variants
 
 _INTEGER_LAYERS = {"ConvInteger": "Conv", "MatMulInteger": "MatMul"}
 _LINEAR_LAYERS = {"QLinearConv": "Conv", "QLinearMatMul": "MatMul"}
@@ -15,7 +12,7 @@ _LINEAR_LAYERS = {"QLinearConv": "Conv", "QLinearMatMul": "MatMul"}
 _LONGEST_EXACT_SUM = 2**24 // 255**2
 
 
-def variants(site: Site) -> Iterator[Variant]:
+def variants(site: Site) -> Variants:
     operator, given, shape = site.operator, site.attributes, site.shape(site.input(0))
     wanted = site.dtype(site.output)
     if shape is None or given.get("block_size"):
@@ -24,19 +21,14 @@ def variants(site: Site) -> Iterator[Variant]:
     def along(g: Patch, position: int, rank: int, axis: int) -> Value:
         """A scale or a zero point as floats, lined up with that axis."""
         x = g.operand(position)
-        lined_up = (
-            (math.prod(x.shape), *[1] * (rank - 1 - axis % rank)) if math.prod(x.shape) > 1 else ()
-        )
-        known = site.constant(site.input(position))
-        return (
-            g.reshaped(g.cast(x, "float32"), lined_up)
-            if known is None
-            else g.const(known.reshape(lined_up), "float32")
-        )
+        size = math.prod(x.shape)
+        lined_up = (size, *[1] * (rank - 1 - axis % rank)) if size > 1 else ()
+        if (known := site.constant(site.input(position))) is not None:
+            return g.const(known.reshape(lined_up), "float32")
+        return g.reshaped(g.cast(x, "float32"), lined_up)
 
     def centred(g: Patch, position: int, zero: int, axis: int) -> Value:
-        known = site.constant(site.input(position))
-        x = g.cast(g.operand(position), "float32") if known is None else g.const(known, "float32")
+        x = g.tensor_as(site.input(position), "float32")
         return g.Sub(x, along(g, zero, len(x.shape), axis)) if site.input(zero) else x
 
     def rounded(g: Patch, x: Value, scale: int, axis: int) -> Value:
