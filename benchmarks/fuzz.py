@@ -16,7 +16,6 @@ from pathlib import Path
 
 import psutil
 
-from opmatrix.catalog.cases import find_cases
 from opmatrix.catalog.home import builtin_folder
 from opmatrix.catalog.model_settings import file_case
 from opmatrix.catalog.options import ModelSettings, Options
@@ -65,7 +64,7 @@ def from_files(folder, run):
 def baseline_before_the_hunts(folder):
     """A fault that our own hunts added would cost us no reducing, and so favour our graphs."""
     cases = builtin_folder("cases")
-    hunted = {case.family for case in find_cases(sorted(cases.glob("hunted_*.py")))}
+    hunted = set(Path(__file__).with_name("hunted_families.txt").read_text().split())
     for path in shutil.copytree(cases / "baseline", folder, dirs_exist_ok=True).rglob("*.txt"):
         lines = path.read_text().splitlines(keepends=True)
         path.write_text("".join(each for each in lines if each.partition(".")[0] not in hunted))

@@ -104,3 +104,40 @@ def no_op(g: Graph, op: str, alone: bool = False) -> Value:
     """Nodes that do nothing at inference, which a compiler removes, even when none is left."""
     x = g.input(*IMAGE)
     return g[op](x if alone else g.Tanh(x))
+
+
+@family(beta=[0.2, 0.5])
+def nearly_hard_swish(g: Graph, beta: float) -> Value:
+    """x times its HardSigmoid, which is HardSwish only with a `beta` of one half."""
+    x = g.input(1, 4, 5, 6, low=-4, high=4)
+    return g.Mul(x, g.HardSigmoid(x, alpha=1 / 6, beta=beta))
+
+
+@family(divisor=[6, 9])
+def hard_swish_divided_by(g: Graph, divisor: int) -> Value:
+    """A spelled-out HardSwish, and the same nodes with another divisor."""
+    x = g.input(1, 4, 5, 6, low=-4, high=4)
+    return g.Div(g.Mul(x, g.Clip(g.Add(x, 3.0), 0.0, 6.0)), float(divisor))
+
+
+@family(after=["Conv", "DepthToSpace"])
+def clip_by_input(g: Graph, after: str) -> Value:
+    """A Clip whose upper bound is an input, which a compiler can't fold into the layer before."""
+    x = g.input(1, 4, 8, 7)
+    if after == "Conv":
+        y = g.Conv(x, g.weight(2, 4, 1, 1), kernel_shape=[1, 1])
+    else:
+        y = g.DepthToSpace(x, blocksize=2)
+    return g.Clip(y, 0.0, g.input(values=0.5))
+
+
+@family(rank=[4, 5])
+def clip_by_input_at_rank(g: Graph, rank: int) -> Value:
+    """A Clip alone whose lower bound is an input."""
+    return g.Clip(g.input(*(1, 5, 4, 3, 2)[:rank]), g.input(values=-0.25))
+
+
+@family()
+def prelu_of_a_scalar(g: Graph) -> Value:
+    """PRelu of a tensor with no axis, and so with no channels."""
+    return g.PRelu(g.ReduceMin(g.input(3, 4), keepdims=0), g.const(0.25))

@@ -1,9 +1,6 @@
-"""Conv and ConvTranspose, by their attributes and sizes."""
+"""Conv and DeformConv, by their attributes and sizes."""
 
 from opmatrix import Graph, Value, family
-
-OUTPUT_SHAPE = "https://github.com/apache/tvm/pull/11076"
-OUTPUT_PADDING = "https://github.com/apache/tvm/issues/18601"
 
 Shape = tuple[int, ...]
 
@@ -123,49 +120,6 @@ def conv_fed_weights(g: Graph, op: str, fed: str) -> Value:
     return g[op](x, w, g.weight(4) if fed == "weight" else g.input(4))
 
 
-@family(pad=[1, 4], suite="smoke")
-@family(pad=[0, 2, 3])
-def conv_transpose_pads(g: Graph, pad: int) -> Value:
-    """ConvTranspose with pads on both sides of the kernel's size."""
-    return g.ConvTranspose(g.input(1, 8, 12, 12), g.weight(8, 2, 3, 3), pads=[pad] * 4)
-
-
-@family(
-    kernel=[(2, 2), (3, 3), (4, 4), (1, 3)],
-    stride=[(2, 2), (1, 1), (3, 2), (8, 8)],
-    dilation=[1, 2],
-    pads=[(0, 0, 0, 0), (1, 1, 1, 1), (0, 1, 1, 0)],
-    extra=[0, 1],
-    group=[1, 2, 4],
-    where=lambda stride, extra: extra < min(stride),
-    pairs=True,
-    report=OUTPUT_PADDING,
-)
-def conv_transpose(
-    g: Graph, kernel: Shape, stride: Shape, dilation: int, pads: Shape, extra: int, group: int
-) -> Value:
-    """Every pair of kernel, stride, dilation, pads, output padding and groups."""
-    x, w = g.input(1, 4, 5, 6), g.weight(4, 4 // group, *kernel)
-    steps = {"strides": stride, "dilations": [dilation] * 2}
-    return g.ConvTranspose(
-        x, w, g.weight(4), pads=pads, output_padding=[extra] * 2, group=group, **steps
-    )
-
-
-@family(mode=["SAME_UPPER", "SAME_LOWER", "VALID"], kernel=[3, 4])
-def conv_transpose_auto_pad(g: Graph, mode: str, kernel: int) -> Value:
-    """ConvTranspose that works out its own pads."""
-    x, w = g.input(1, 4, 5, 6), g.weight(4, 2, kernel, kernel)
-    return g.ConvTranspose(x, w, strides=[2, 2], auto_pad=mode)
-
-
-@family(size=[(11, 13), (12, 14)], report=OUTPUT_SHAPE)
-def conv_transpose_output_shape(g: Graph, size: Shape) -> Value:
-    """ConvTranspose that is told its output's size: the natural one, and one pixel more."""
-    x, w = g.input(1, 4, 5, 6), g.weight(4, 2, 3, 3)
-    return g.ConvTranspose(x, w, strides=[2, 2], output_shape=size)
-
-
 @family(mask=[False, True], opset=[19])
 def deform_conv(g: Graph, mask: bool) -> Value:
     """A convolution whose taps are moved by offsets from another tensor."""
@@ -173,3 +127,26 @@ def deform_conv(g: Graph, mask: bool) -> Value:
     return g.DeformConv(
         x, g.weight(4, 4, 2, 2), offsets, mask=g.input(1, 4, 5, 5, low=0) if mask else None
     )
+
+
+@family()
+def conv_of_one_sample(g: Graph) -> Value:
+    """A 1-D Conv of a signal of length 1, as in the gate of a 1-D squeeze and excitation."""
+    return g.Conv(g.input(1, 3, 1), g.weight(17, 3, 1), g.weight(17), kernel_shape=[1], strides=[1])
+
+
+@family(op=["Conv", "ConvTranspose"])
+def same_padding_1d(g: Graph, op: str) -> Value:
+    """A 1-D convolution with `auto_pad`, which a compiler turns into a 2-D one with `pads`."""
+    window = {"kernel_shape": [2], "strides": [1], "dilations": [1], "auto_pad": "SAME_UPPER"}
+    output: Value = g[op](g.input(1, 3, 16), g.weight(3, 3, 2), g.weight(3), **window)
+    return output
+
+
+@family(op=["Conv", "ConvTranspose"], fed=["W", "B"])
+def grouped_conv_fed(g: Graph, op: str, fed: str) -> Value:
+    """A grouped convolution whose weights or bias are an input."""
+    x, shapes = g.input(1, 4, 6, 5), {"W": (4, 2, 3, 3), "B": (4,)}
+    given = [(g.input if name == fed else g.weight)(*shape) for name, shape in shapes.items()]
+    output: Value = g[op](x, *given, group=2, kernel_shape=[3, 3], strides=[1, 1])
+    return output

@@ -163,3 +163,41 @@ def split_concat(g: Graph, order: Shape, axis: int) -> Value:
     """Split then Concat, which cancel only if every part comes back in its place."""
     parts = g.Split(g.Relu(g.input(1, 6, 4, 6)), axis=axis, outputs=3)
     return g.Concat(*(parts[index] for index in order), axis=axis)
+
+
+@family(index=["scalar", "matrix"])
+def conv_then_gather(g: Graph, index: str) -> Value:
+    """A Gather of channels, which a compiler folds into the Conv before it."""
+    y = g.Conv(g.input(1, 4, 6, 5), g.weight(4, 2, 3, 3), g.weight(4), group=2, kernel_shape=[3, 3])
+    return g.Gather(y, 3 if index == "scalar" else [[1, 3, 2], [0, 0, 2]], axis=1)
+
+
+@family()
+def conv_with_fed_bias_then_slices(g: Graph) -> list[Value]:
+    """A Conv that a compiler divides in two for its slices, and whose bias is an input."""
+    y = g.Conv(g.input(1, 4, 5, 12), g.weight(6, 4, 1, 1), g.input(6), kernel_shape=[1, 1])
+    return [g.Slice(y, [0], [5], [1]), g.Slice(y, [5], [6], [1])]
+
+
+@family(opset=[18])
+def conv_fed_then_norm(g: Graph) -> Value:
+    """A Conv whose weights are an input, so that the norm after it can't be folded in."""
+    y = g.Conv(g.input(1, 1, 4, 8, 9), g.input(2, 1, 3, 3, 3), g.weight(2), kernel_shape=[3] * 3)
+    scale, variance = g.rng.uniform(0.5, 1.5, (2, 2))
+    return g.BatchNormalization(y, scale, g.weight(2), g.weight(2), variance, epsilon=1e-5)
+
+
+@family()
+def conv_with_fed_bias_then_transpose(g: Graph) -> Value:
+    """A detector's head, whose Transpose a compiler folds into the weights and the bias."""
+    y = g.Conv(
+        g.input(1, 8, 5, 9), g.weight(64, 1, 1, 1), g.input(64), group=8, kernel_shape=[1, 1]
+    )
+    return g.Transpose(g.Reshape(y, [1, 4, 16, -1]), perm=[0, 2, 1, 3])
+
+
+@family()
+def concat_then_conv_with_fed_bias(g: Graph) -> Value:
+    """A Conv that a compiler divides among the parts of a Concat, and whose bias is an input."""
+    joined = g.Concat(*(g.input(2, 4, 4, 6) for _ in range(3)), axis=1)
+    return g.Conv(joined, g.weight(16, 12, 1, 1), g.input(16), kernel_shape=[1, 1])

@@ -124,3 +124,58 @@ def generated_tensor(g: Graph, op: str) -> Value:
     else:
         made = g.EyeLike(x, k=1) if op == "EyeLike" else g.Constant(value_float=0.5)
     return g.Add(x, made)
+
+
+@family()
+def gather_between_reshapes(g: Graph) -> Value:
+    """A Gather that repeats the one value of the last axis."""
+    repeated = g.Gather(g.Reshape(g.input(1, 5, 16, 1), [1, 80, 1]), [0] * 5, axis=-1)
+    return g.Reshape(repeated, [1, -1])
+
+
+@family()
+def gather_at_rank6(g: Graph) -> Value:
+    """Gather of one index along the last of six axes."""
+    return g.Gather(g.input(1, 2, 3, 2, 6, 6), 1, axis=5)
+
+
+@family(opset=[18])
+def gather_elements_last_axis(g: Graph) -> Value:
+    """GatherElements with constant indices, along the last axis named from the end."""
+    return g.GatherElements(
+        g.input(1, 2, 6, 2), g.const(g.rng.integers(0, 2, (1, 2, 6, 2))), axis=-1
+    )
+
+
+@family(depth=[2, 3, 4])
+def scatter_single_values(g: Graph, depth: int) -> Value:
+    """ScatterND at constant places that each name one value, as `x[0, 2] = y` exports."""
+    shape = ((3, 4), (1, 48, 1), (1, 8, 4, 12))[depth - 2]
+    places = np.column_stack(np.unravel_index([7, 2, 9], shape))
+    return g.ScatterND(g.input(*shape), g.const(places), g.input(3, low=2, high=3))
+
+
+@family(width=[1, 8])
+def scatter_one_row(g: Graph, width: int) -> Value:
+    """ScatterND at one constant place, which a compiler turns into a Split and a Concat."""
+    return g.ScatterND(g.input(1, 6, width), g.const([[0, 2]]), g.input(1, width, low=2, high=3))
+
+
+@family()
+def scatter_a_whole_item(g: Graph) -> list[Value]:
+    """ScatterND of one item of the batch, which two nodes then read."""
+    y = g.ScatterND(g.input(2, 12, 3), g.const([[1]]), g.input(1, 12, 3))
+    return [g.Neg(y), g.Reshape(g.Gather(y, [2], axis=-1), [2, 12, -1])]
+
+
+@family()
+def one_hot_depth_in_a_vector(g: Graph) -> Value:
+    """OneHot whose depth is a vector of one value, and not a scalar."""
+    return g.OneHot(g.input(6, dtype="int64", low=0, high=3), g.const([4]), g.const([0.0, 1.0]))
+
+
+@family(opset=[15])
+def one_hot_of_one_class(g: Graph) -> Value:
+    """OneHot with a depth of 1, along the first axis named from the end."""
+    classes = g.input(values=[[0, 2, 0, 1]], dtype="int64")
+    return g.OneHot(classes, 1, g.const([-1.0, 2.0]), axis=-3)

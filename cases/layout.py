@@ -98,3 +98,37 @@ def col2im(g: Graph, stride: int) -> Value:
 def reverse_sequence(g: Graph) -> Value:
     """Reversing each sequence of a batch up to its own length."""
     return g.ReverseSequence(g.input(4, 3, 5), [4, 2, 3], batch_axis=1, time_axis=0)
+
+
+@family()
+def transpose_then_wider_constant(g: Graph) -> Value:
+    """A Transpose before a product with a constant of a higher rank."""
+    turned = g.Transpose(g.input(2, 4, 17, 12), perm=[2, 0, 3, 1])
+    return g.Mul(turned, g.rng.uniform(0.5, 1.5, (1, 17, 2, 12, 4)))
+
+
+@family(then=["LogSoftmax", "Gather"], opset=[17])
+def transpose_moved_past(g: Graph, then: str) -> Value:
+    """A Transpose that a compiler moves behind a node whose axis is named from the end."""
+    if then == "LogSoftmax":
+        return g.LogSoftmax(g.Transpose(g.input(2, 17, 12), perm=[0, 2, 1]), axis=-1)
+    return g.Gather(g.Transpose(g.input(1, 16, 7, 2), perm=[0, 2, 3, 1]), [7], axis=-1)
+
+
+@family(opset=[18])
+def transpose_then_pad_by_axes(g: Graph) -> Value:
+    """A Transpose that a compiler moves behind a Pad with `axes`."""
+    return g.Pad(g.Transpose(g.input(2, 9), perm=[1, 0]), [1, 0], None, [1], mode="constant")
+
+
+@family()
+def slice_between_transposes_3d(g: Graph) -> Value:
+    """A Slice in a channels-last layout at rank 5."""
+    last = g.Transpose(g.input(2, 6, 2, 3, 4), perm=[0, 2, 3, 4, 1])
+    return g.Transpose(g.Slice(last, [0], [2], [3], [1]), perm=[0, 4, 1, 2, 3])
+
+
+@family()
+def repeated_heads(g: Graph) -> Value:
+    """Expand and Reshape, as grouped attention repeats its heads, but at rank 3."""
+    return g.Reshape(g.Expand(g.input(1, 12, 9), [1, 2, 12, 9]), [1, 24, 9])

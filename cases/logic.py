@@ -86,3 +86,19 @@ def replace_nan(g: Graph) -> list[Value]:
     roots = g.Sqrt(g.input(values=g.rng.choice([-4, -1, 1, 2, 4], IMAGE)))
     # The roots are an output too, so that the judge sees a NaN and asks nothing of int8.
     return [g.Where(g.IsNaN(roots), -1, roots), roots]
+
+
+@family(rank=[4, 5])
+def where_broadcast(g: Graph, rank: int) -> Value:
+    """Where with a fed branch of one value, at rank 4 and 5."""
+    shape = (1, 4, 7, 8) if rank == 4 else (1, 1, 1, 2, 16)
+    return g.Where(g.input(*shape, dtype="bool", low=0), g.input(1), g.input(*shape))
+
+
+@family(mask=["scalar", "map"], opset=[17])
+def where_constant_mask(g: Graph, mask: str) -> Value:
+    """Where with a constant mask that broadcasts, between an input and a constant or a value."""
+    if mask == "scalar":
+        return g.Where(g.const(False, "bool"), g.input(2, 6, 2, 3), g.weight(2, 6, 2, 3))
+    chosen = g.const(g.rng.random((17, 16)) < 0.5, "bool")
+    return g.Where(chosen, g.input(3, 6, 17, 16), g.input(1, 1, 1, 1))

@@ -94,3 +94,35 @@ def einsum(g: Graph, form: str) -> Value:
 def determinant(g: Graph, side: int) -> Value:
     """An operator that few accelerators have, which should be refused in plain words."""
     return g.Det(g.input(6, side, side))
+
+
+@family()
+def gemm_fed_bias(g: Graph) -> Value:
+    """A Gemm with `transA` whose bias is an input."""
+    return g.Gemm(g.input(1, 8), g.weight(1, 4), g.input(4), transA=1, alpha=1.0, beta=1.0)
+
+
+@family(channels=[1, 2])
+def image_times_fed_matrix(g: Graph, channels: int) -> Value:
+    """MatMul of a tensor of rank 4 and a matrix that is an input."""
+    return g.MatMul(g.input(1, channels, 6, 5), g.input(5, 8))
+
+
+@family(then=["Add", "Mul"])
+def outer_product_then(g: Graph, then: str) -> Value:
+    """A product of two inputs over an axis of length 1, and a constant that can't be folded in."""
+    if then == "Add":
+        return g.Add(g.MatMul(g.input(1, 6, 1, 1, 1), g.input(1, 6)), g.weight(6))
+    return g.Mul(g.MatMul(g.input(8, 1), g.input(1, 2)), [[-1.25, 0.75]])
+
+
+@family()
+def negated_operand_of_a_product(g: Graph) -> Value:
+    """A Neg before a MatMul of two inputs, which has no weights to fold it into."""
+    return g.MatMul(g.input(6, 13, 1), g.Neg(g.input(1, 35)))
+
+
+@family()
+def transposed_times_a_vector(g: Graph) -> Value:
+    """A Transpose of square matrices, which a compiler folds into their product with a vector."""
+    return g.MatMul(g.Transpose(g.input(3, 8, 8), perm=[0, 2, 1]), g.input(8))

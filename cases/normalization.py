@@ -1,4 +1,4 @@
-"""Softmax and the normalizations."""
+"""The normalizations, as one operator and spelled out."""
 
 from opmatrix import Graph, Value, family
 
@@ -7,31 +7,6 @@ Shape = tuple[int, ...]
 
 def gains(g: Graph, *shape: int) -> Value:
     return g.const(g.rng.uniform(0.5, 1.5, shape), "float32")
-
-
-@family(op=["Softmax", "LogSoftmax"], axis=[1, 2, -1, None], opset=[11, 13])
-@family(op=["Softmax"], axis=[0])
-@family(op=["Softmax"], axis=[1], opset=[9, 12])
-def softmax(g: Graph, op: str, axis: int | None) -> Value:
-    """Each axis and the default. Before opset 13 it spans every axis from that one on."""
-    return g[op](g.input(2, 4, 3, 5, low=-3, high=3), axis=axis)
-
-
-@family(
-    shape=[(7,), (1, 1000), (2, 8193), (1, 3, 197), (1, 2, 3, 4, 5), (1, 8400, 3), (1, 2, 91, 91)]
-)
-def softmax_size(g: Graph, shape: Shape) -> Value:
-    """Softmax over the last axis, by rank and length."""
-    logits = g.rng.uniform(-2, 2, shape)
-    # Peaks at both ends stay far above fp16's smallest numbers, and show a row that is cut short.
-    logits[..., [0, -1]] += 6
-    return g.Softmax(g.input(values=logits), axis=-1)
-
-
-@family(op=["Softmax", "LogSoftmax"], offset=[100, -100])
-def softmax_offset(g: Graph, op: str, offset: int) -> Value:
-    """Logits whose exponentials overflow or vanish unless the largest is taken off first."""
-    return g[op](g.input(values=g.rng.integers(-3, 4, (4, 8)) + offset), axis=-1)
 
 
 @family(shape=[(1, 4, 6, 5), (3, 5), (2, 5, 7), (1, 3, 2, 4, 5)], epsilon=[None, 0.5])
@@ -118,3 +93,53 @@ def local_response_norm(g: Graph, size: int, beta: float) -> Value:
 def mean_variance_norm(g: Graph, axes: Shape) -> Value:
     """An operator that ONNX defines as a function of others."""
     return g.MeanVarianceNormalization(g.input(2, 4, 4, 5), axes=axes)
+
+
+@family(subtracts=["mean", "input"], opset=[18])
+def spelled_out_norm(g: Graph, subtracts: str) -> Value:
+    """A layer norm in single nodes, and its negative, which looks the same to a careless fusion."""
+    x = g.input(1, 6, 16)
+    mean = g.ReduceMean(x, axes=[-1], keepdims=1)
+    centred = g.Sub(x, mean) if subtracts == "mean" else g.Sub(mean, x)
+    variance = g.ReduceMean(g.Mul(centred, centred), axes=[-1], keepdims=1)
+    return g.Div(centred, g.Sqrt(g.Add(variance, 1e-5)))
+
+
+@family()
+def negated_norm_with_a_gain(g: Graph) -> Value:
+    """All nine nodes of a layer norm, but with `mean - x`, which a fusion must not overlook."""
+    x = g.input(1, 4, 4, 16)
+    centred = g.Sub(g.ReduceMean(x, axes=[-1], keepdims=1), x)
+    variance = g.ReduceMean(g.Pow(centred, 2.0), axes=[-1], keepdims=1)
+    normed = g.Div(centred, g.Sqrt(g.Add(variance, 1e-5)))
+    return g.Add(g.Mul(normed, g.rng.uniform(0.5, 1.5, 16)), g.weight(16))
+
+
+@family(opset=[17])
+def rms_norm_with_one_shift(g: Graph) -> Value:
+    """A spelled-out RMS norm with a gain for each value, and one shift for all."""
+    x = g.input(1, 3, 8)
+    root = g.Sqrt(g.ReduceMean(g.Mul(x, x), axes=[-1], keepdims=1))
+    return g.Add(g.Mul(g.Div(x, root), g.rng.uniform(0.5, 1.5, 8)), [-0.75])
+
+
+@family(opset=[17])
+def layer_norm_statistics(g: Graph) -> tuple[Value, ...]:
+    """LayerNormalization with its optional outputs, the mean and the inverse deviation."""
+    x, gain = g.input(1, 8, 2, 16), g.rng.uniform(0.5, 1.5, 16)
+    return g.LayerNormalization(x, gain, axis=-1, epsilon=1e-5, outputs=3)
+
+
+@family()
+def batch_norm_fed_scale(g: Graph) -> Value:
+    """BatchNormalization whose scale is an input."""
+    x, scale = g.input(1, 3, 5), g.input(3, low=0.5, high=1.5)
+    variance = g.rng.uniform(0.5, 2, 3)
+    return g.BatchNormalization(x, scale, g.weight(3), g.weight(3), variance, epsilon=1e-5)
+
+
+@family(opset=[19])
+def norm_of_a_mean(g: Graph) -> Value:
+    """BatchNormalization after a mean over all axes, which keeps them."""
+    mean = g.ReduceMean(g.input(1, 1, 4, low=0.5), keepdims=1, noop_with_empty_axes=0)
+    return g.BatchNormalization(mean, [0.75], [0.5], [-0.5], [0.875], epsilon=1e-5)

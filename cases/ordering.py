@@ -1,6 +1,7 @@
 """Operators whose result depends on which value is larger. Their inputs have clear winners."""
 
 import numpy as np
+from onnx import TensorProto
 
 from opmatrix import Graph, Value, family
 
@@ -67,3 +68,32 @@ def non_max_suppression(g: Graph, centred: bool) -> Value:
     boxes = g.input(values=[np.stack([starts, starts, far, far], axis=1)])
     scores = g.input(values=[[[0.9, 0.5, 0.4, 0.7, 0.8, 0.3]]])
     return g.NonMaxSuppression(boxes, scores, [5], [0.5], [0.1], center_point_box=int(centred))
+
+
+@family()
+def indices_also_cast(g: Graph) -> list[Value]:
+    """An ArgMin that drops its axis, and is both an output and the input of a Cast."""
+    values = g.rng.permutation(4 * 4 * 9).reshape(1, 4, 4, 9) / 64
+    least = g.ArgMin(g.input(values=values), axis=1, keepdims=0)
+    return [least, g.Cast(least, to=TensorProto.FLOAT)]
+
+
+@family()
+def darkest_of_white_pixels(g: Graph) -> Value:
+    """ArgMin of uint8, where some columns hold only the type's largest value."""
+    pixels = g.input(values=[[255, 7, 255, 9], [255, 3, 254, 12]], dtype="uint8")
+    return g.ArgMin(pixels, axis=0, keepdims=0)
+
+
+@family()
+def top_k_at_rank5(g: Graph) -> tuple[Value, ...]:
+    """TopK at rank 5, with a last axis of length 1 that a compiler squeezes away."""
+    values = g.rng.permutation(144).reshape(3, 4, 2, 6, 1) / 64
+    return g.TopK(g.input(values=values), [6], axis=-2, outputs=2)
+
+
+@family()
+def hardmax_at_rank5(g: Graph) -> Value:
+    """Hardmax along an inner axis at rank 5, with a large batch."""
+    values = g.rng.permutation(317 * 64).reshape(317, 4, 4, 2, 2) % 1999 / 512
+    return g.Hardmax(g.input(values=values), axis=3)

@@ -122,3 +122,44 @@ def global_pool(g: Graph, op: str, shape: Shape) -> Value:
 def lp_pool(g: Graph, p: int) -> Value:
     """The norm of each window, where odd powers need the absolute value."""
     return g.LpPool(g.input(1, 4, 6, 6), kernel_shape=[2, 2], p=p)
+
+
+@family()
+def global_pool_of_many_channels(g: Graph) -> Value:
+    """GlobalAveragePool over 65,536 channels, with a batch."""
+    return g.GlobalAveragePool(g.input(2, 65536, 1, 2))
+
+
+@family()
+def max_pool_wider_than_its_map(g: Graph) -> Value:
+    """The 5×5 pool of SPP on a map of 4×4, with more channels than a chip takes at once."""
+    window = {"kernel_shape": [5, 5], "strides": [1, 1], "pads": [2] * 4}
+    return g.MaxPool(g.input(1, 1025, 4, 4), **window)
+
+
+@family()
+def padded_max_pool_1d(g: Graph) -> Value:
+    """A 1-D MaxPool of negative values, which a padding of zeros would replace."""
+    x = g.input(9, 1, 4, low=-2, high=-1)
+    return g.MaxPool(x, kernel_shape=[5], pads=[2, 2], strides=[1])
+
+
+@family()
+def padded_average_3d(g: Graph) -> Value:
+    """A 3-D AveragePool that leaves its padding out of the count."""
+    window = {"kernel_shape": [3, 3, 5], "strides": [1, 1, 1], "pads": [1, 1, 2] * 2}
+    return g.AveragePool(g.input(1, 1, 3, 3, 8), count_include_pad=0, **window)
+
+
+@family()
+def same_average_3d(g: Graph) -> Value:
+    """A 3-D AveragePool with `auto_pad`."""
+    window = {"kernel_shape": [3, 3, 3], "strides": [2, 2, 2], "auto_pad": "SAME_UPPER"}
+    return g.AveragePool(g.input(1, 2, 4, 5, 3), count_include_pad=1, **window)
+
+
+@family()
+def concat_then_sparse_max_pool(g: Graph) -> Value:
+    """A MaxPool of one value with a stride of 24, which a compiler divides into several."""
+    joined = g.Concat(g.input(4, 1, 24, 27), g.input(4, 1, 1, 27), axis=2)
+    return g.MaxPool(joined, kernel_shape=[1, 1], strides=[24, 24], pads=[0] * 4)

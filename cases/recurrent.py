@@ -78,3 +78,47 @@ def recurrent_stack(g: Graph, op: str, direction: str) -> Value:
         (sequence,) = layer(g, op, y, 8, direction=direction, outputs=1)
         y = g.Reshape(g.Transpose(sequence, perm=[0, 2, 1, 3]), [0, 0, -1])
     return g.MatMul(y, g.weight(y.shape[-1], 5))
+
+
+@family(opset=[14])
+def gru_layout(g: Graph) -> Value:
+    """A GRU with its default `layout` written out."""
+    weights = g.weight(1, 24, 3), g.weight(1, 24, 8), g.weight(1, 48)
+    return g.GRU(g.input(3, 5, 3), *weights, hidden_size=8, layout=0, linear_before_reset=1)
+
+
+@family(op=["GRU", "LSTM"])
+def recurrent_of_one_unit(g: Graph, op: str) -> Value:
+    """A recurrent layer with a hidden size of 1, and its first state as an input."""
+    rows, x = 3 if op == "GRU" else 4, g.input(3, 1, 6)
+    weights = g.weight(1, rows, 6), g.weight(1, rows, 1), g.weight(1, 2 * rows)
+    states = [g.input(1, 1, 1) for _ in range(rows - 2)]
+    output: Value = g[op](x, *weights, None, *states, hidden_size=1)
+    return output
+
+
+@family(op=["GRU", "LSTM"], fed=["W", "B"])
+def recurrent_fed_weights(g: Graph, op: str, fed: str) -> Value:
+    """A recurrent layer whose weights or bias are an input."""
+    rows = 12 if op == "GRU" else 16
+    shapes = {"W": (1, rows, 5), "R": (1, rows, 4), "B": (1, 2 * rows)}
+    x = g.input(3, 1, 5)
+    given = [(g.input if name == fed else g.weight)(*shape) for name, shape in shapes.items()]
+    output: Value = g[op](x, *given, hidden_size=4, linear_before_reset=1 if op == "GRU" else None)
+    return output
+
+
+@family(opset=[11])
+def recurrent_constant_sequence(g: Graph) -> Value:
+    """An LSTM over a constant sequence, from states that are inputs."""
+    weights = g.weight(1, 12, 12), g.weight(1, 12, 3), g.weight(1, 24)
+    states = g.input(1, 10, 3), g.input(1, 10, 3)
+    return g.LSTM(g.weight(2, 10, 12), *weights, None, *states, hidden_size=3)
+
+
+@family(opset=[12])
+def input_of_gru_and_product(g: Graph) -> list[Value]:
+    """One input that a GRU and a MatMul both read, each in a layout of its own."""
+    x, weights = g.input(1, 8, 16), (g.weight(1, 24, 16), g.weight(1, 24, 8), g.weight(1, 48))
+    states = g.GRU(x, *weights, None, g.input(1, 8, 8), hidden_size=8, linear_before_reset=1)
+    return [g.MatMul(g.input(1, 1, 8), x), states]

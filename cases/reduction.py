@@ -59,3 +59,49 @@ def reduce_no_axes(g: Graph, op: str, noop: bool) -> Value:
 def cumulative_sum(g: Graph, axis: int, exclusive: bool, reverse: bool) -> Value:
     """Running sums in both directions, with and without the current element."""
     return g.CumSum(g.input(3, 4, 5), axis, exclusive=int(exclusive), reverse=int(reverse))
+
+
+@family(op=["ReduceLogSum", "ReduceLogSumExp"], opset=[18])
+def reduce_nothing_but_the_log(g: Graph, op: str) -> Value:
+    """With `noop_with_empty_axes`, nothing is summed, but the logarithm is still taken."""
+    output: Value = g[op](g.input(3, 5, low=0.5, high=2), noop_with_empty_axes=1, keepdims=0)
+    return output
+
+
+@family()
+def largest_of_the_means(g: Graph) -> Value:
+    """A mean over the batch and the rows, and a maximum over all that is left."""
+    return g.ReduceMax(g.ReduceMean(g.input(1, 12, 2, 3), axes=[0, 2], keepdims=1), keepdims=1)
+
+
+@family(then=["Reshape", "Clip"], opset=[17])
+def scalar_result_then(g: Graph, then: str) -> Value:
+    """A reduction to a scalar, which a compiler may give one axis, inside a model."""
+    total = g.ReduceL1(g.input(3), axes=[0], keepdims=0)
+    return g.Reshape(total, [1, 1, 1]) if then == "Reshape" else g.Clip(total, 0.0, 6.0)
+
+
+@family()
+def sum_of_one_value_at_rank5(g: Graph) -> Value:
+    """ReduceSum that only drops the last of five axes."""
+    return g.ReduceSum(g.input(7, 3, 1, 5, 1), [4], keepdims=0)
+
+
+@family(opset=[20])
+def all_of_some_bools(g: Graph) -> Value:
+    """ReduceMin of bools, which is how `all` exports since opset 20."""
+    mask = g.input(values=[[True, True, True], [True, False, True]], dtype="bool")
+    return g.ReduceMin(mask, [1], keepdims=1)
+
+
+@family()
+def running_sum_of_a_pair(g: Graph) -> Value:
+    """CumSum of one value that is joined to itself."""
+    x = g.input(1, 1)
+    return g.CumSum(g.Concat(x, x, axis=-1), -1)
+
+
+@family(opset=[14])
+def running_sums_both_ways(g: Graph) -> Value:
+    """Two CumSums along one axis, of which the second runs backwards."""
+    return g.CumSum(g.CumSum(g.input(1, 8, 3, 4), 2), -2, reverse=1)

@@ -133,3 +133,27 @@ def roi_align(g: Graph, samples: int) -> Value:
     x, boxes = g.input(1, 4, 10, 10), g.input(values=[[1.0, 1, 6, 8], [2.5, 1.5, 7.5, 5.5]])
     images = g.input(values=[0, 0], dtype="int64")
     return g.RoiAlign(x, boxes, images, output_height=3, output_width=3, sampling_ratio=samples)
+
+
+@family(opset=[18])
+def resize_last_axis(g: Graph) -> Value:
+    """Resize with one scale, for the axis that `axes` names from the end."""
+    return g.Resize(g.input(1, 4, 4, 2), scales=[2.0], axes=[-1], mode="nearest")
+
+
+@family(op=["Resize", "GridSample"], opset=[16])
+def corners_of_one_pixel(g: Graph, op: str) -> Value:
+    """Aligned corners on an axis of length 1, where the usual formula divides by zero."""
+    x, grid = g.input(1, 3, 2, 1), "align_corners"
+    if op == "Resize":
+        return g.Resize(x, sizes=[1, 3, 4, 1], mode="linear", coordinate_transformation_mode=grid)
+    points = g.rng.uniform(-1, 1, (1, 4, 4, 2)).astype("float32")
+    return g.GridSample(x, g.const(points), align_corners=1, padding_mode="reflection")
+
+
+@family(scale=[1.0, 0.0625], opset=[16])
+def roi_align_of_one_column(g: Graph, scale: float) -> Value:
+    """RoiAlign with as many samples as each box needs, also for a box of less than a pixel."""
+    boxes = g.const([[1.0, 0.5, 20.0, 6.0], [4.5, 2.0, 9.0, 7.0]])
+    x, images = g.input(3, 1, 8, 32), g.const([0, 2])
+    return g.RoiAlign(x, boxes, images, output_height=3, output_width=1, spatial_scale=scale)

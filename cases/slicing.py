@@ -1,4 +1,4 @@
-"""Cutting, joining and padding tensors."""
+"""Cutting and joining tensors."""
 
 from opmatrix import Graph, Value, family
 
@@ -63,42 +63,6 @@ def split(g: Graph, parts: int | Shape, axis: int) -> tuple[Value, ...]:
     return g.Split(x, axis=axis, num_outputs=parts if g.opset >= 18 else None, outputs=parts)
 
 
-PADS = {
-    "even": (0, 0, 1, 1, 0, 0, 1, 1),
-    "uneven": (0, 0, 0, 3, 0, 0, 2, 1),
-    "channels": (0, 1, 0, 0, 0, 2, 0, 0),
-    "batch": (1, 0, 0, 0, 0, 0, 0, 0),
-    "crop": (0, 0, -1, 2, 0, 0, 1, -2),
-    "wide": (0, 0, 17, 17, 0, 0, 17, 17),
-}
-
-
-@family(mode=["constant", "reflect", "edge"], pads=["even", "uneven", "channels"], opset=[10, 13])
-@family(mode=["constant", "edge"], pads=["batch", "wide"])
-@family(mode=["constant"], pads=["crop"], opset=[11, 18])
-@family(mode=["wrap"], pads=["even", "uneven"], opset=[19])
-def pad(g: Graph, mode: str, pads: str) -> Value:
-    """Each mode, on pixels, channels and the batch, and negative pads that crop."""
-    return g.Pad(g.input(1, 4, 5, 6), pads=PADS[pads], mode=mode)
-
-
-@family(rank=[2, 3, 4, 5], opset=[13])
-@family(rank=[4], opset=[9, 18, 21])
-def pad_value(g: Graph, rank: int) -> Value:
-    """A fill that is not zero: an attribute at first, then an input, then with `axes`."""
-    x = g.input(*(2, 3, 4, 5, 3)[:rank])
-    if g.opset >= 18:
-        return g.Pad(x, [1, 2], 1.5, [-1])
-    pads = [*[0] * (rank - 1), 1, *[0] * (rank - 1), 2]
-    return g.Pad(x, pads=pads, value=1.5) if g.opset < 11 else g.Pad(x, pads, 1.5)
-
-
-@family(size=[(3, 4), (7, 4)], opset=[18])
-def center_crop_pad(g: Graph, size: Shape) -> Value:
-    """Cropping or padding about the centre, an operator defined as a function."""
-    return g.CenterCropPad(g.input(1, 3, 5, 6), size, axes=[2, 3])
-
-
 @family(op=["Concat", "Slice", "Reshape", "Relu", "ReduceSum", "MatMul"], opset=[14])
 def empty_tensor(g: Graph, op: str) -> Value:
     """A tensor with no elements, such as a detector's list of no boxes."""
@@ -113,3 +77,46 @@ def empty_tensor(g: Graph, op: str) -> Value:
     if op == "MatMul":
         return g.Add(g.MatMul(nothing, g.input(0, 4)), x)
     return g.Concat(g.Relu(nothing) if op == "Relu" else nothing, x, axis=1)
+
+
+@family(opset=[14])
+def slice_every_axis_from_the_end(g: Graph) -> Value:
+    """Slice of all four axes, named from the end, with a step on one of them."""
+    starts, ends = [1, 7, 1, 0], [-1, 2**63 - 1, 4, 4]
+    return g.Slice(g.input(3, 8, 9, 4), starts, ends, [-4, -3, -2, -1], [1, 1, 2, 1])
+
+
+@family()
+def same_tensor_joined_twice(g: Graph) -> Value:
+    """A Concat that reads one squeezed tensor several times."""
+    squeezed = g.Squeeze(g.input(1, 4, 6, 6), [0])
+    return g.Concat(squeezed, g.input(3, 6, 6), squeezed, g.input(3, 6, 6), squeezed, axis=0)
+
+
+@family()
+def vectors_joined_with_constants(g: Graph) -> list[Value]:
+    """A Concat of vectors and single constants, of which two are also multiplied."""
+    pair, single = g.input(2), g.const([1.5])
+    joined = g.Concat(g.input(20), pair, single, g.const([0.75]), g.const([-1.25]), axis=0)
+    return [g.Mul(single, pair), joined]
+
+
+@family()
+def idle_split(g: Graph) -> list[Value]:
+    """A Split into one part, of a tensor that is also an output."""
+    y = g.Relu(g.input(1, 4, 6, 5))
+    return [y, g.Split(y, [4], axis=1)]
+
+
+@family(opset=[12])
+def sums_split(g: Graph) -> tuple[Value, ...]:
+    """A Split of a vector, which a compiler moves before the sum and the Gemm that made it."""
+    y = g.Gemm(g.input(3, 12), g.weight(12, 16), g.weight(16))
+    return g.Split(g.ReduceSum(y, axes=[-1], keepdims=0), split=[1, 2], axis=0, outputs=2)
+
+
+@family(opset=[11])
+def equal_split_of_one_hot(g: Graph) -> Value:
+    """A Split with no sizes, of a tensor whose shape a compiler fails to infer."""
+    hot = g.OneHot(g.input(6, dtype="int64", low=0, high=3), [4], g.const([-1.0, 2.0]), axis=-2)
+    return g.Split(hot, axis=0)

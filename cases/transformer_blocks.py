@@ -86,3 +86,11 @@ def shifted_windows(g: Graph, shift: int) -> Value:
         x = g.Concat(g.Slice(x, [shift], [8], [1]), g.Slice(x, [0], [shift], [1]), axis=1)
     windows = g.Transpose(g.Reshape(x, [1, 2, 4, 2, 4, 4]), perm=[0, 1, 3, 2, 4, 5])
     return linear(g, g.Reshape(windows, [4, 16, 4]), 4)
+
+
+@family()
+def rotate_half(g: Graph) -> Value:
+    """A rotary embedding's swap of two parts, at an odd width and with no product after it."""
+    x = g.input(1, 16, 4, 5)
+    first, second = g.Slice(x, [0], [2], [-1]), g.Slice(x, [2], [5], [-1])
+    return g.Concat(g.Neg(second), first, axis=-1)

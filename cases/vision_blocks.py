@@ -130,3 +130,11 @@ def image_preprocessing(g: Graph, dtype: str, size: tuple[int, int]) -> Value:
     x = g.input(1, *size, 3, dtype=dtype, low=0, high=255)
     planes = g.Transpose(g.Cast(x, to=1) if dtype == "uint8" else x, perm=[0, 3, 1, 2])
     return conv(g, g.Div(g.Sub(planes, [[[124]], [[116]], [[104]]]), 58), 4, 3, 2)
+
+
+@family(axis=[0, 1])
+def focus_joined_along(g: Graph, axis: int) -> Value:
+    """YOLOv5's four strided slices, joined along the channels as usual, or along the batch."""
+    x = g.input(1, 16, 8, 8)
+    starts = [[0, 0], [1, 0], [0, 1], [1, 1]]
+    return g.Concat(*(g.Slice(x, each, [8, 8], [2, 3], [2, 2]) for each in starts), axis=axis)
