@@ -16,7 +16,6 @@ from pathlib import Path
 
 import psutil
 
-from opmatrix.catalog.cases import find_cases
 from opmatrix.catalog.flags import ModelSettings
 from opmatrix.catalog.home import builtin_folder
 from opmatrix.catalog.model_settings import file_case
@@ -28,8 +27,9 @@ from opmatrix.searches.fuzz.folder import write_memory, write_model
 from opmatrix.searches.fuzz.hunt import Hunt
 from opmatrix.searches.fuzz.known import KnownFaults
 from opmatrix.searches.fuzz.memory import ColumnMemory, HuntMemory
-from opmatrix.searches.fuzz.search import SECONDS_FOR_A_GRAPH, run_on_onnxruntime
-from opmatrix.searches.fuzz.supply import Candidate, generated
+from opmatrix.searches.fuzz.search import SECONDS_FOR_A_GRAPH
+from opmatrix.searches.fuzz.supply import GraphToTry, generated
+from opmatrix.searches.fuzz.triage import run_on_onnxruntime
 
 
 class CpuClock:
@@ -57,7 +57,7 @@ def from_files(folder, run):
             raise SystemExit(f"{folder} has too few graphs for this much time")
         with contextlib.suppress(BadInput):
             sample = file_case(path, ModelSettings()).load()
-            return Candidate(sample) if run(sample) is not None else None
+            return GraphToTry(sample) if run(sample) is not None else None
 
     return supply
 
@@ -65,7 +65,7 @@ def from_files(folder, run):
 def baseline_before_the_hunts(folder):
     """A fault that our own hunts added would cost us no reducing, and so favour our graphs."""
     cases = builtin_folder("cases")
-    hunted = {case.family for case in find_cases(sorted(cases.glob("hunted_*.py")))}
+    hunted = set(Path(__file__).with_name("hunted_families.txt").read_text().split())
     for path in shutil.copytree(cases / "baseline", folder, dirs_exist_ok=True).rglob("*.txt"):
         lines = path.read_text().splitlines(keepends=True)
         path.write_text("".join(each for each in lines if each.partition(".")[0] not in hunted))
