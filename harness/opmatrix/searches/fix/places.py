@@ -23,7 +23,7 @@ from opmatrix.records.case import Sample
 from opmatrix.records.result import Result
 from opmatrix.searches.fix.budget import Budget
 from opmatrix.searches.fix.checks import EquivalenceCheck, is_better, left_behind, works
-from opmatrix.searches.fix.input_range import MARGIN, RangeCheck, RangeFinding
+from opmatrix.searches.fix.input_range import MARGIN, RangeFinding
 from opmatrix.searches.fix.repairs import Attempt, ModelChange
 from opmatrix.searches.shared.trials import Trials
 
@@ -127,9 +127,9 @@ class PlaceSearch:
         blamed: Collection[str],
         whole: ModelView,
         trials: Trials,
-        ranges: RangeCheck,
+        check_range: Callable[[Sequence[Edit]], RangeFinding],
     ) -> None:
-        self._ranges = ranges
+        self._check_range = check_range
         self._part, self._blamed, self._trials = part, set(blamed), trials
         model = onnx.load_model_from_string(part.model)
         self._start = _State(ModelView(model, part.weights, whole), Cure((), ()))
@@ -188,7 +188,7 @@ class PlaceSearch:
     def _if_range_is_kept(self, state: _State) -> Cure | None:
         first, *later = state.cure.edits
         if state.range is None:
-            state.range = self._ranges.of(self._sample(state))
+            state.range = self._check_range(state.cure.edits)
             if state.range.problem and len(state.cure.steps) == 1:
                 self._note(first, self._start, state.range.problem)
         if state.range.problem:

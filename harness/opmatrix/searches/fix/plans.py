@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
@@ -101,7 +102,7 @@ class Planner:
                 is_free = changed.isdisjoint(self._labels(place))
                 if is_free and (found := self._cure(place, is_wide, changed)):
                     self._cures.setdefault(found[0], []).extend(found[1].edits)
-                    changed.update(_touched(found[1]))
+                    changed.update(_touched(found[1].edits))
             plans, self._cures = self.found, {}
             yield plans
         yield from ([plan] for plan in self._for_the_model())
@@ -124,6 +125,15 @@ class Planner:
 
     def _trials_on(self, column: Column) -> Trials:
         return Trials(self._evaluator, self._case, column)
+
+    def _range_after(self, part: Sample, edits: Sequence[Edit]) -> RangeFinding:
+        """On the changed nodes alone, which is far quicker, unless the edits read past them."""
+        touched, nodes = _touched(edits), self.cutter.wiring.working()
+        own = self.cutter.cut(n for n in nodes if self._labels([n])[0] in touched)
+        with suppress(DoesNotApply):
+            if self._trials.reference(new := rewritten(own, edits)) is not None:
+                return self._range_check(own).of(new)
+        return self._range_check(part).of(rewritten(part, edits))
 
     def _range_check(self, part: Sample, is_for_the_model: bool = False) -> RangeCheck:
         """What bounds one place says nothing of the others that a change to the model touches."""
@@ -196,7 +206,9 @@ class Planner:
         known = self._experience.steps.get(key)
         if known == () or (*key, *labels) in self._experience.tried:
             return None
-        search = PlaceSearch(part, labels, self._view, self._trials, self._range_check(part))
+        search = PlaceSearch(
+            part, labels, self._view, self._trials, partial(self._range_after, part)
+        )
         if not (cure := search.repeat(known) if known else None):
             self._budget.go_on(f"trying {labels[-1]} on its own")
             first = self._trials.evaluate(part)
@@ -204,7 +216,7 @@ class Planner:
                 cure = search.search(first, self._budget, lambda new: self._suits_others(new, part))
             self._experience.attempts += search.attempts
             self._experience.steps[key] = cure.steps if cure else known or ()
-        if cure is None or not changed.isdisjoint(_touched(cure)):
+        if cure is None or not changed.isdisjoint(_touched(cure.edits)):
             return None
         self._experience.tried.add((*key, *labels))
         is_sure = is_wide or not works(self._result) or self._helps_around(place, cure)
@@ -301,8 +313,8 @@ class Planner:
         self._experience.attempts += [Attempt(change, outcome, labels) for change in plan.changes]
 
 
-def _touched(cure: Cure) -> set[str | None]:
-    return {label for edit in cure.edits for label in (edit.variant.node, *edit.variant.covers)}
+def _touched(edits: Sequence[Edit]) -> set[str | None]:
+    return {label for edit in edits for label in (edit.variant.node, *edit.variant.covers)}
 
 
 def _filled(
