@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import onnx
 import pytest
 
 from opmatrix.catalog.options import Options
@@ -43,6 +44,22 @@ def test_a_precise_layer_is_int16_on_a_chip_with_no_fp16(check, target):
         dataset="dataset.txt",
     )
     assert ("int16" in script, "float16" in script) == (True, False)
+
+
+def test_only_a_layers_result_is_listed_as_precise(opmatrix, tmp_path):
+    """The toolkit turns the Div into a Mul, by a constant that it names `even_2mul_i1`."""
+    model = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["": 13]>
+        g (float[1, 3, 8, 8] x) => (float[1, 3] y) <float[3, 1, 1] gains = {1, 30, 900}> {
+            wide = Mul(x, gains)
+            top = GlobalMaxPool(wide)
+            even = Div(top, gains)
+            y = Flatten(even)
+        }""")
+    onnx.save(model, tmp_path / "m.onnx")
+    flags = ("--precision", "int8", "--option", 'float16_tensors=["x", "wide", "top", "even", "y"]')
+    done = opmatrix("check", "m.onnx", "--no-locate", "--json", "-t", "rknn@2.3.2", *flags)
+    assert statuses(done) == ["pass"]
 
 
 def test_auto_hybrid_in_fp16_is_given_the_users_data(check, tmp_path):

@@ -54,7 +54,7 @@ def build(job: Any, loaded: Loaded) -> Loaded:
         require(job, "step1", rknn.hybrid_quantization_step1(dataset=dataset, **options))
         files = [f"model.{suffix}" for suffix in ("model", "data", "quantization.cfg")]
         with job.outside_stage():
-            driver_hybrid.keep_precise(files[2], tensors, job.target)
+            driver_hybrid.keep_precise(files[0], files[2], tensors, job.target)
         rknn = type(rknn)(verbose=True)
         require(job, "step2", rknn.hybrid_quantization_step2(*files))
     else:

@@ -14,11 +14,16 @@ def precise_type(target: str) -> str:
     return "int16" if target.startswith(("rv1103", "rv1106")) else "float16"
 
 
-def keep_precise(settings: str, tensors: List[str], target: str) -> None:
+def keep_precise(model: str, settings: str, tensors: List[str], target: str) -> None:
     """The toolkit may have added a suffix to a tensor's name. One that it fused away is skipped."""
+    import onnx
+
     with open(settings) as file:
         text = file.read()
-    own = [name.strip("'") for name in re.findall(r"^    (\S.*):$", text, re.MULTILINE)]
+    listed = [name.strip("'") for name in re.findall(r"^    (\S.*):$", text, re.MULTILINE)]
+    # It takes only a layer's result, and refuses an input or a constant, such as `NAME_2mul_i1`.
+    results = {name for node in onnx.load(model).graph.node for name in node.output}
+    own = [name for name in listed if name in results]
     wanted = re.compile("(" + "|".join(map(re.escape, tensors)) + r")([_-]\d*[a-z][a-z\d]*)*")
     kept = dict.fromkeys(filter(wanted.fullmatch, own), precise_type(target))
     with open(settings, "w") as file:
