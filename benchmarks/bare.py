@@ -8,57 +8,47 @@ import contextlib
 import importlib
 import json
 import os
+import runpy
 import shutil
-import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 
+# The toolchain's Python has no opmatrix.
+GUEST = Path(__file__).resolve().parents[1] / "harness/opmatrix/executors/guest"
+stand_in = SimpleNamespace(**runpy.run_path(str(GUEST / "script_job.py")))
 CALIBRATION_SAMPLES = 4
 
 
-class BareJob:
+class BareJob(stand_in.ScriptJob):
     def __init__(self, model, settings):
-        vars(self).update(settings, model=model)
-        self.inputs = dict(np.load(Path(model).with_suffix(".npz")))
-        self.vendor_options, self.device = {}, None
-        self.output_names = json.loads(Path(model).with_suffix(".outputs").read_text())
-        self.converted = str(Path(model).with_suffix(".tflite"))
-
-    def outside_stage(self):
-        return contextlib.nullcontext()
+        super().__init__(np.load(model.with_suffix(".npz")))
+        vars(self).update(settings, model=str(model))
+        self.output_names = json.loads(model.with_suffix(".outputs").read_text())
+        self.converted = str(model.with_suffix(".tflite"))
 
     def each_calibration_sample(self):
         return [self.inputs] * CALIBRATION_SAMPLES
 
-    def exec(self, command):
-        return subprocess.call(command)
-
-    def refuse(self, message):
-        raise RuntimeError(message)
-
-    needs = unavailable = refuse
-
-    def note(self, *_, **__):
+    def note(self, **facts):
         pass
 
-    artifact = compiled = note
+    fail = stand_in.ScriptJob.refuse
 
 
-def call(driver, job):
-    if driver.__name__ == "driver_convert":
-        shutil.move(driver.convert(job), job.converted)
-        return
-    if hasattr(driver, "convert"):
-        job.converted = driver.convert(job)
-    if hasattr(driver, "compile_model"):  # nncase, without the dump that tells the placement.
+def timed_functions(driver):
+    """Those that a cell calls, but for nncase without the dump that tells the placement."""
+
+    def build_without_dump(job, loaded):
         driver.compile_model(job, driver.imported(job, dump=False))
-        built = driver.restore(job, "model.kmodel")
-    else:
-        built = driver.build(job, driver.load(job) if hasattr(driver, "load") else None)
-    if hasattr(driver, "execute"):
-        driver.execute(job, built, job.inputs)
+        return driver.restore(job, "model.kmodel")
+
+    if hasattr(driver, "compile_model"):
+        return SimpleNamespace(build=build_without_dump, execute=driver.execute)
+    names = {"convert", "load", "build", "execute"} & vars(driver).keys()
+    return SimpleNamespace(**{name: getattr(driver, name) for name in names})
 
 
 file, settings, *models = sys.argv[1:]
@@ -66,10 +56,14 @@ sys.path.insert(0, os.path.dirname(file))
 driver = importlib.import_module(Path(file).stem)
 driver.warm_up()
 variables = dict(os.environ)
-for model in models:
-    Path(model).with_suffix(".running").touch()
+for model in map(Path, models):
+    model.with_suffix(".running").touch()
+    job = BareJob(model, json.loads(settings))
     with contextlib.suppress(Exception):
-        call(driver, BareJob(model, json.loads(settings)))
-        Path(model).with_suffix(".done").touch()
-    Path(model).with_suffix(".running").unlink()
+        if driver.__name__ == "driver_convert":
+            shutil.move(driver.convert(job), job.converted)
+        else:
+            stand_in.call_driver(timed_functions(driver), job)
+        model.with_suffix(".done").touch()
+    model.with_suffix(".running").unlink()
     os.environ.update(variables)  # TPU-MLIR's driver points one of them at its own links.

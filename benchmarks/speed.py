@@ -34,6 +34,7 @@ from opmatrix.executors.choice import local_python
 from opmatrix.executors.workers import GUEST_ENVIRONMENT
 from opmatrix.graphs.files import save_sample
 from opmatrix.records.case import Cell
+from opmatrix.searches.shared.driver_calls import job_settings
 
 HERE = Path(__file__).resolve().parent
 BARE = HERE / "bare.py"
@@ -84,11 +85,8 @@ def bare_calls(choice):
     with Evaluator(Options(toolchains=(choice,)), print) as evaluator:
         (column,) = evaluator.columns()
         toolchain = evaluator.toolchains[column.toolchain]
-    options = toolchain.targets[column.target].options
-    settings = json.dumps(
-        {"target": column.target, "precision": column.precision, "options": options}
-    )
-    steps = [(toolchain.converter, CONVERTER)] * bool(toolchain.converter)
+    settings = json.dumps(job_settings(toolchain, column, output_names=[]))
+    steps = [(toolchain.converter, CONVERTER)] if toolchain.converter else []
     commands = [
         [local_python(each, version, print), BARE, each.folder / f"{each.driver}.py", settings]
         for each, version in (*steps, (toolchain, column.version))

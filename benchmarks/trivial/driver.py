@@ -1,7 +1,2 @@
-def warm_up():
-    return {}
-
-
-def run(job):
-    with job.stage("compile"):
-        job.compiled()
+def build(job, loaded):
+    pass

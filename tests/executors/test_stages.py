@@ -233,15 +233,6 @@ def test_forks_share_the_inputs_and_change_no_verdict(staged, own_home, tmp_path
     assert (by_the_cell < 12) == (in_forks == "right")
 
 
-def test_a_driver_of_one_function_is_judged_on_each_input_too(opmatrix, tmp_path):
-    (tmp_path / "m.onnx").write_bytes(unruly.model().SerializeToString())
-    for name in "ab":
-        save_inputs(tmp_path / "data" / f"{name}.npz", ord(name))
-    done = opmatrix("check", "m.onnx", *unruly.HOSTED, "--inputs", "data", "--json")
-    (result,) = json.loads(done.stdout)["results"]
-    assert (result["status"], result["input_sets"]) == ("pass", 2)
-
-
 def test_a_toolchain_comes_from_an_installed_package(opmatrix, own_home, tmp_path):
     site = tmp_path / "site"
     package = shutil.copytree(FOLDER, site / "acme_chip")

@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
+from opmatrix.catalog.home import builtin_folder
 from opmatrix.catalog.options import Options
 from opmatrix.catalog.settings import read_options
 from opmatrix.catalog.toolchains import find_toolchains
@@ -90,17 +91,25 @@ def test_tonight_is_held_against_that_run_and_that_baseline(opmatrix):
     assert json.loads(opmatrix("diff", SAMPLES / "run", "new", "--json").stdout)["same"] == 1
 
 
-def test_a_bundle_and_a_toolchain_folder(opmatrix, evaluator_for, tmp_path):
+def test_a_bundle(evaluator_for, tmp_path):
     zipfile.ZipFile(SAMPLES / "bundle.zip").extractall(tmp_path / "old")
     index = json.loads((tmp_path / "old/bundle.json").read_text())
     reported, evaluator = msgspec.convert(index["result"], Result), evaluator_for()
     script = [evaluator.interpreter(reported.column), tmp_path / "old/repro.py"]
     assert subprocess.run(script, capture_output=True).returncode == 1
 
-    # Its driver is one function, and its script has a template of its own.
-    folder = ("--toolchain-dir", SAMPLES / "toolchains/oldrt", "-t", "oldrt@1.23")
-    assert opmatrix("toolchains", "conform", *folder).returncode == 0
-    shutil.copy(SAMPLES / "bundle.zip", tmp_path)
-    model = ("old/model.onnx", "--inputs", "old/inputs.npz", "--no-reduce")
-    again = json.loads(opmatrix("bundle", *model, *folder, "-o", "bundle.zip", "--json").stdout)
-    assert (again["reproduced"], again["results"][0]["signature"]) == (True, reported.signature)
+
+def test_a_toolchain_folder_in_an_old_form_is_told_what_to_change(opmatrix, tmp_path):
+    folder = shutil.copytree(SAMPLES / "toolchains/oldrt", tmp_path / "oldrt")
+
+    def listing():
+        done = opmatrix("toolchains", "list", "oldrt", "--toolchain-dir", folder)
+        return done.returncode, " ".join(done.stderr.split())
+
+    status, said = listing()
+    assert (status, "split it into build(job, loaded)" in said) == (2, True)
+    shutil.copy(builtin_folder("toolchains") / "onnxruntime/driver.py", folder)
+    status, said = listing()
+    assert (status, "repro.py.j2: delete it" in said) == (2, True)
+    (folder / "repro.py.j2").unlink()
+    assert listing()[0] == 0

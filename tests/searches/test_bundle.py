@@ -22,7 +22,7 @@ from opmatrix.records.run import Run, RunInfo
 from opmatrix.searches.bundle import NoEvidence, write_bundle, write_new_bundles
 from opmatrix.searches.bundle.privacy import Scrubber
 from opmatrix.searches.bundle.recipes import recipe_for
-from support.acme import SCRIPT, case_of, model_with, unpack, write_toolchain
+from support.acme import case_of, model_with, unpack, write_toolchain
 
 WEIGHT = np.float32(0.7310585)
 
@@ -174,16 +174,14 @@ def test_only_an_earlier_bundle_is_replaced(tmp_path, acme):
 
 
 @pytest.mark.parametrize(
-    ("script", "words"),
+    ("form", "words"),
     [
-        ("\n{% if %}", r"repro.py.j2:2: Expected an expression"),
-        (SCRIPT.replace("attach(", "atach("), "'atach' is undefined"),
-        (SCRIPT.replace("driver_sdk.py", "absent.py"), "absent.py: .* is not there"),
-        ('{% extends "base.py.j2" %}', "block 'vendor'"),
+        ("\n{% if %}", r"issue.md.j2:2: Expected an expression"),
+        ("{{ hedline }}", "'hedline' is undefined"),
     ],
 )
-def test_a_broken_template_is_named(tmp_path, evaluator_for, script, words):
-    acme = evaluator_for(toolchain_dirs=(str(write_toolchain(tmp_path, script)),))
+def test_a_broken_template_is_named(tmp_path, acme, form, words):
+    (tmp_path / "acme/issue.md.j2").write_text(form)
     case, out = case_of(model_with("Cos")), tmp_path / "out/r.zip"
     with pytest.raises(BadInput, match=words):
         write_bundle(acme, case, column(acme), out, reduce=False, other_versions=False)

@@ -9,18 +9,16 @@ import pytest
 
 from opmatrix.executors.local import LocalChannel
 from opmatrix.records.case import Case
-from opmatrix.searches.bundle import write_bundle
+from opmatrix.searches.bundle import contents, write_bundle
 from opmatrix.searches.bundle.launch import run_over
-from support.acme import SCRIPT, case_of, model_with, unpack, write_toolchain
+from support.acme import case_of, model_with, unpack, write_toolchain
 from support.old_python import old_python
 
 
 @pytest.fixture
 def bundle(tmp_path, evaluator_for):
-    def write(operator, script=SCRIPT, **options):
-        evaluator = evaluator_for(
-            toolchain_dirs=(str(write_toolchain(tmp_path, script)),), **options
-        )
+    def write(operator, **options):
+        evaluator = evaluator_for(toolchain_dirs=(str(write_toolchain(tmp_path)),), **options)
         sample = case_of(model_with(operator)).load()
         # What the fake computes where it has no fault, whatever the operator.
         case = Case.of("net", replace(sample, expected=(sample.inputs["x"].clip(0),)))
@@ -71,15 +69,19 @@ def test_each_kind_of_fault_fails_in_python_3_6_until_it_is_fixed(
         ("Atan", "import driver_sdk", "import absent", "No module named 'absent'"),
         ("Abs", "import driver_sdk", "os._exit(1)", "before it called the toolchain"),
         ("Sin", "import driver_sdk", "os.kill(os.getpid(), 11)", "SIGSEGV before it called"),
-        ("Sin", 'driver_sdk.convert("model.onnx")', "os.abort()", "SIGABRT in compile"),
-        ("Cos", 'driver_sdk.convert("model.onnx")', "int('x')", "not as reported"),
-        ("Exp", 'driver_sdk.convert("model.onnx")', "bool", "not refused"),
-        ("Max", "inputs[0][1]", "inputs[0][1].T", "wrong shape"),
+        ("Sin", "driver_sdk.convert(job.model)", "os.abort()", "SIGABRT in compile"),
+        ("Cos", "driver_sdk.convert(job.model)", "int('x')", "not as reported"),
+        ("Exp", "driver_sdk.convert(job.model)", "bool", "not refused"),
+        ("Max", "*inputs.values()", "inputs['x'].T", "wrong shape"),
         ("Erf", "return re.findall", "return ['Pad'] + re.findall", "on the CPU: Erf, Pad"),
     ],
 )
-def test_another_failure_is_not_called_a_reproduction(bundle, operator, call, instead, how):
-    outcome, archive = bundle(operator, SCRIPT.replace(call, instead))
+def test_another_failure_is_not_called_a_reproduction(
+    bundle, monkeypatch, operator, call, instead, how
+):
+    render = contents.render
+    monkeypatch.setattr(contents, "render", lambda *given: render(*given).replace(call, instead))
+    outcome, archive = bundle(operator)
     assert outcome.reproduced is False
     assert how in outcome.how
     assert "NOT reproduced" in (unpack(archive) / "ISSUE.md").read_text()

@@ -1,4 +1,4 @@
-"""The built-in toolchains' templates: on the real toolchain wherever it installs."""
+"""The built-in toolchains' bundles: on the real toolchain wherever it installs."""
 
 import ast
 import os
@@ -13,9 +13,9 @@ from opmatrix.catalog.options import Options
 from opmatrix.catalog.toolchains import find_toolchains
 from opmatrix.records.case import Case
 from opmatrix.searches.bundle import write_bundle
-from opmatrix.searches.bundle.driver_calls import driver_calls
 from opmatrix.searches.bundle.faults import NOISE, ScriptFault
-from opmatrix.searches.bundle.rendering import DRIVER_TEMPLATE, render
+from opmatrix.searches.bundle.rendering import render
+from opmatrix.searches.bundle.script import script_parts
 from support.acme import unpack
 from support.needs import require
 from support.old_python import old_python
@@ -144,18 +144,19 @@ def test_every_script_is_short_python_3_6_with_nothing_of_opmatrix(folder):
     toolchain = find_toolchains(Options())[folder.name]
     manifest = toolchain.manifest
     for name, target in manifest.targets.items():
-        facts = {"manifest": manifest, "target": name, "options": target.options, "noise": NOISE}
-        facts |= {"headline": "a\nb", "attach": lambda _: "", "calibration": ["0.npz"]}
-        facts |= {"vendor_options": {}, "converted": None, "has_prepared": True}
-        facts |= {"device": None, "on_device": None}
-        facts |= {"operators": ["Max"], "output_names": ["'\n"], "precision": target.precisions[-1]}
+        settings = {"target": name, "options": target.options, "output_names": ["'\n"]}
+        facts = {"manifest": manifest, "settings": settings, "noise": NOISE, "headline": "a\nb"}
+        facts |= {"calibration": ["0.npz"], "has_prepared": True}
+        facts |= {"on_device": None, "operators": ["Max"]}
         for fault in FAULTS if name == manifest.default_target else FAULTS[:1]:
             runs = fault.stage in ("run", "compare")
             if fault.kind == "fallback" and not hasattr(toolchain.adapter, "on_cpu"):
                 continue
-            calls = driver_calls(toolchain, runs, is_fallback=fault.kind == "fallback")
+            calls = script_parts(
+                toolchain, ["execute"] if runs else [], is_fallback=fault.kind == "fallback"
+            )
             facts |= {"fault": fault, "runs": runs, "driver": calls}
-            script = render(folder, DRIVER_TEMPLATE, facts)
+            script = render(folder, "repro.py.j2", facts)
             for text in (script, *calls.files.values()):
                 ast.parse(text, feature_version=(3, 6))
                 assert "opmatrix" not in text

@@ -1,4 +1,4 @@
-"""A toolchain that has each kind of fault on demand, with the template for its bundles."""
+"""A toolchain that has each kind of fault on demand."""
 
 import zipfile
 
@@ -52,19 +52,19 @@ def infer(has, x):
 """
 
 DRIVER = """
-import os
 import driver_sdk
 
 def warm_up():
     return {"acme": "1"}
 
-def run(job):
-    with job.stage("compile"):
-        built = driver_sdk.convert(job.model) or job.refuse("convert returned None")
-    if "ACME_FIXED" in os.environ:
-        return job.compiled()
-    with job.stage("run"):
-        job.ran(driver_sdk.infer(built, *job.inputs.values()))
+def build(job, loaded):
+    built = driver_sdk.convert(job.model) or job.refuse("convert returned None")
+    if job.version == "3":
+        job.compiled()
+    return built
+
+def execute(job, built, inputs):
+    return driver_sdk.infer(built, *inputs.values())
 """
 
 ADAPTER = """
@@ -74,36 +74,19 @@ from opmatrix import CpuNode, Reading
 def read(seen, model):
     on_cpu = tuple(CpuNode("n", name) for name in re.findall("on CPU: (.*)", seen.log))
     return Reading(refusal="".join(re.findall("E: (.*)", seen.log)), cpu_nodes=on_cpu)
-"""
 
-SCRIPT = """{% extends "base.py.j2" %}
-{% block vendor %}
-{{ attach("driver_sdk.py") }}
-def run(inputs):
-    import driver_sdk
-
-    stage("compile")
-    built = driver_sdk.convert("model.onnx")
-    if built is None:
-        raise RuntimeError("failed: convert")
-    stage("run")
-    return driver_sdk.infer(built, inputs[0][1])
-
-
-def on_cpu(log):
+def on_cpu(log, operators):
     return re.findall("on CPU: (.*)", log)
-{% endblock %}
 """
 
 
-def write_toolchain(parent, script=SCRIPT):
+def write_toolchain(parent):
     folder = parent / "acme"
     folder.mkdir()
     files = {"toolchain.toml": MANIFEST, "limits.toml": "", "adapter.py": ADAPTER}
-    files |= {"driver.py": DRIVER, "driver_sdk.py": SDK, "repro.py.j2": script}
+    files |= {"driver.py": DRIVER, "driver_sdk.py": SDK}
     for name, text in files.items():
-        if text is not None:
-            (folder / name).write_text(text)
+        (folder / name).write_text(text)
     return folder
 
 

@@ -6,9 +6,12 @@ import importlib.util
 import os
 import re
 import sys
-from typing import Any, Dict, List
+from typing import TYPE_CHECKING, Any, Dict, List
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from opmatrix import Job
 
 EMULATED = True
 
@@ -25,7 +28,7 @@ def warm_up() -> Dict[str, str]:
     return {name: importlib.metadata.version(name) for name in ("nncase", "nncase-kpu", "numpy")}
 
 
-def load(job: Any) -> Any:
+def load(job: "Job") -> Any:
     """Only nncase's dump tells what stays on the CPU, and dumping has crashes of its own. So a
     child compiles with it. If that fails, this process tries again without it, and that counts."""
     with job.stage("compile"):
@@ -43,7 +46,7 @@ def load(job: Any) -> Any:
     return imported(job, dump=False) if has_failed else None
 
 
-def imported(job: Any, dump: bool) -> Any:
+def imported(job: "Job", dump: bool) -> Any:
     import nncase
 
     options = nncase.CompileOptions()
@@ -59,7 +62,7 @@ def as_fed(inputs: Dict[str, Any]) -> List[Any]:
     return [np.array(array, order="C") for array in inputs.values()]
 
 
-def compile_model(job: Any, compiler: Any) -> None:
+def compile_model(job: "Job", compiler: Any) -> None:
     import nncase
 
     samples = [as_fed(sample) for sample in job.each_calibration_sample()]
@@ -72,7 +75,7 @@ def compile_model(job: Any, compiler: Any) -> None:
         file.write(compiler.gencode_tobytes())
 
 
-def build(job: Any, compiler: Any) -> bytes:
+def build(job: "Job", compiler: Any) -> bytes:
     if compiler:
         compile_model(job, compiler)
         with open("dump.log", "rb") as log:
@@ -96,16 +99,16 @@ def calls_in_main() -> List[List[str]]:
     ]
 
 
-def restore(job: Any, path: str) -> bytes:
+def restore(job: "Job", path: str) -> bytes:
     with open(path, "rb") as file:
         return file.read()
 
 
-def save(job: Any, kmodel: bytes) -> str:
+def save(job: "Job", kmodel: bytes) -> str:
     return "model.kmodel"
 
 
-def execute(job: Any, kmodel: bytes, inputs: Dict[str, Any]) -> Any:
+def execute(job: "Job", kmodel: bytes, inputs: Dict[str, Any]) -> Any:
     import _nncase as nncase  # The simulator alone, which needs no .NET.
 
     simulator = nncase.Simulator()

@@ -1,6 +1,9 @@
 """Drives ONNX Runtime on the CPU, by default with every graph optimisation on."""
 
-from typing import Any, Dict
+from typing import TYPE_CHECKING, Any, Dict
+
+if TYPE_CHECKING:
+    from opmatrix import Job
 
 
 def warm_up() -> Dict[str, str]:
@@ -9,7 +12,7 @@ def warm_up() -> Dict[str, str]:
     return {"onnxruntime": onnxruntime.__version__}
 
 
-def build(job: Any, loaded: None) -> Any:
+def build(job: "Job", loaded: None) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
@@ -21,5 +24,5 @@ def build(job: Any, loaded: None) -> Any:
     return onnxruntime.InferenceSession(job.model, options, providers, disabled_optimizers=disabled)
 
 
-def execute(job: Any, session: Any, inputs: Dict[str, Any]) -> Any:
+def execute(job: "Job", session: Any, inputs: Dict[str, Any]) -> Any:
     return session.run(None, inputs)

@@ -5,7 +5,10 @@ import ctypes
 import os
 import sys
 from types import SimpleNamespace
-from typing import Any, Dict
+from typing import TYPE_CHECKING, Any, Dict
+
+if TYPE_CHECKING:
+    from opmatrix import Job
 
 EMULATED = True
 PROVIDER_OPTIONS = (
@@ -34,7 +37,7 @@ def warm_up() -> Dict[str, str]:
     }
 
 
-def convert(job: Any) -> str:
+def convert(job: "Job") -> str:
     """The provider reports nodes by name, so each gets one. int8 needs a QDQ model."""
     import onnx.version_converter
 
@@ -67,7 +70,7 @@ def folded(path: str) -> str:
     return "folded.onnx"
 
 
-def quantized(job: Any, path: str) -> str:
+def quantized(job: "Job", path: str) -> str:
     from onnxruntime import quantization
     from onnxruntime.quantization.execution_providers import qnn
 
@@ -85,7 +88,7 @@ def quantized(job: Any, path: str) -> str:
     return "qdq.onnx"
 
 
-def run_converted(job: Any, inputs: Dict[str, Any]) -> Any:
+def run_converted(job: "Job", inputs: Dict[str, Any]) -> Any:
     import onnxruntime
 
     if job.precision != "int8":
@@ -98,7 +101,7 @@ def run_converted(job: Any, inputs: Dict[str, Any]) -> Any:
     return session.run(None, inputs)
 
 
-def build(job: Any, loaded: None) -> Any:
+def build(job: "Job", loaded: None) -> Any:
     import onnxruntime
     import onnxruntime_qnn as qnn
 
@@ -131,5 +134,5 @@ def build(job: Any, loaded: None) -> Any:
     return session
 
 
-def execute(job: Any, session: Any, inputs: Dict[str, Any]) -> Any:
+def execute(job: "Job", session: Any, inputs: Dict[str, Any]) -> Any:
     return session.run(None, inputs)

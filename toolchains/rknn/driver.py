@@ -1,10 +1,14 @@
 """Drives rknn-toolkit2: load, build, export, then the host simulator."""
 
-from typing import Any, Dict, List, Tuple
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Dict, List, Tuple
 
 import driver_data
 import driver_hybrid
 import driver_startup
+
+if TYPE_CHECKING:
+    from opmatrix import Job
 
 EMULATED = True
 RUNS_IN_FORKS = True
@@ -19,12 +23,12 @@ def warm_up() -> Dict[str, str]:
     return driver_startup.import_toolkit()
 
 
-def require(job: Any, call: str, status: Any) -> None:
+def require(job: "Job", call: str, status: Any) -> None:
     if status != 0:
         job.refuse(f"{call} returned {status}")
 
 
-def load(job: Any) -> Loaded:
+def load(job: "Job") -> Loaded:
     from rknn.api import RKNN
 
     driver_startup.jobs.append(job)
@@ -40,7 +44,7 @@ def load(job: Any) -> Loaded:
     return rknn, driver_data.kept_inputs(job, rknn)
 
 
-def build(job: Any, loaded: Loaded) -> Loaded:
+def build(job: "Job", loaded: Loaded) -> Loaded:
     rknn, names = loaded
     quantize = job.precision == "int8"
     # In fp16, `auto_hybrid` finds the layers that overflow by the data set.
@@ -52,7 +56,8 @@ def build(job: Any, loaded: Loaded) -> Loaded:
     if tensors and quantize:
         options.pop("auto_hybrid", None)
         require(job, "step1", rknn.hybrid_quantization_step1(dataset=dataset, **options))
-        files = [f"model.{suffix}" for suffix in ("model", "data", "quantization.cfg")]
+        stem = Path(job.model).stem
+        files = [f"{stem}.{suffix}" for suffix in ("model", "data", "quantization.cfg")]
         with job.outside_stage():
             driver_hybrid.keep_precise(files[0], files[2], tensors, job.target)
         rknn = type(rknn)(verbose=True)
@@ -68,7 +73,7 @@ def build(job: Any, loaded: Loaded) -> Loaded:
     return rknn, names
 
 
-def execute(job: Any, built: Loaded, inputs: Dict[str, Any]) -> Any:
+def execute(job: "Job", built: Loaded, inputs: Dict[str, Any]) -> Any:
     rknn, names = built
     if inputs is job.inputs:  # With no target, this starts the host simulator.
         require(job, "init_runtime", rknn.init_runtime())
@@ -79,6 +84,6 @@ def execute(job: Any, built: Loaded, inputs: Dict[str, Any]) -> Any:
     return driver_data.by_name(job, rknn, outputs)
 
 
-def inspect(job: Any, built: Loaded, inputs: Dict[str, Any]) -> Any:
+def inspect(job: "Job", built: Loaded, inputs: Dict[str, Any]) -> Any:
     rknn, names = built
     return driver_hybrid.dumped_layers(rknn, driver_data.as_fed(job, names, inputs))

@@ -7,7 +7,10 @@ import importlib.util
 import platform
 import sys
 import types
-from typing import Any, Dict, List
+from typing import TYPE_CHECKING, Any, Dict, List
+
+if TYPE_CHECKING:
+    from opmatrix import Job
 
 # Imported during each build; doing it once here makes a cell several times quicker.
 _LATE_IMPORTS = (
@@ -20,7 +23,7 @@ _LATE_IMPORTS = (
     "encodings.cp437",
 )
 # The job that is running, which the placeholder tells when torch is needed after all.
-jobs: List[Any] = []
+jobs: List["Job"] = []
 
 
 class _Placeholder(types.ModuleType):

@@ -1,7 +1,10 @@
 """Drives TensorRT-RTX: parse, then build an engine ahead of time, which needs no GPU."""
 
 import ctypes
-from typing import Any, Dict, List, Tuple
+from typing import TYPE_CHECKING, Any, Dict, List, Tuple
+
+if TYPE_CHECKING:
+    from opmatrix import Job
 
 _NUMPY_NAMES = {"FLOAT": "float32", "HALF": "float16", "BF16": "bfloat16", "BOOL": "bool"}
 _NUMPY_NAMES.update({name: name.lower() for name in ("INT8", "UINT8", "INT32", "INT64")})
@@ -21,7 +24,7 @@ def _has_cuda_driver() -> bool:
     return True
 
 
-def _pin_shape_inputs(job: Any, builder: Any, network: Any, config: Any) -> None:
+def _pin_shape_inputs(job: "Job", builder: Any, network: Any, config: Any) -> None:
     """The builder must be told the range of an input whose values decide a shape."""
     inputs = [network.get_input(index) for index in range(network.num_inputs)]
     names = [each.name for each in inputs if each.is_shape_tensor]
@@ -33,7 +36,7 @@ def _pin_shape_inputs(job: Any, builder: Any, network: Any, config: Any) -> None
         config.add_optimization_profile(profile)
 
 
-def _set_options(job: Any, config: Any) -> None:
+def _set_options(job: "Job", config: Any) -> None:
     import tensorrt_rtx as trt
 
     options = job.vendor_options
@@ -46,7 +49,7 @@ def _set_options(job: Any, config: Any) -> None:
         config.builder_optimization_level = options["builder_optimization_level"]
 
 
-def _start(job: Any) -> Tuple[Any, ...]:
+def _start(job: "Job") -> Tuple[Any, ...]:
     """The builder and what it makes. Their logger comes last, and must outlive them."""
     import tensorrt_rtx as trt
 
@@ -74,7 +77,7 @@ def _start(job: Any) -> Tuple[Any, ...]:
     return builder, network, config, parser, logger
 
 
-def load(job: Any) -> Tuple[Any, ...]:
+def load(job: "Job") -> Tuple[Any, ...]:
     with job.outside_stage():
         objects = _start(job)
     parser = objects[3]
@@ -83,7 +86,7 @@ def load(job: Any) -> Tuple[Any, ...]:
     return objects
 
 
-def build(job: Any, objects: Tuple[Any, ...]) -> Tuple[Any, ...]:
+def build(job: "Job", objects: Tuple[Any, ...]) -> Tuple[Any, ...]:
     builder, network, config = objects[:3]
     with job.outside_stage():
         _pin_shape_inputs(job, builder, network, config)

@@ -3,10 +3,13 @@
 import glob
 import os
 import re
-from typing import Any, Dict, List
+from typing import TYPE_CHECKING, Any, Dict, List
 
 import driver_tools
 import numpy as np
+
+if TYPE_CHECKING:
+    from opmatrix import Job
 
 EMULATED = True
 CALIBRATION_OPTIONS = ("cali_method", "tune_num")
@@ -17,20 +20,20 @@ def warm_up() -> Dict[str, str]:
     return driver_tools.import_tools()
 
 
-def load(job: Any) -> None:
+def load(job: "Job") -> None:
     flags = ["--model_name", "model", "--model_def", job.model, "--mlir", "model.mlir"]
     driver_tools.run_script(job, "model_transform", flags)
 
 
-def flags_for(job: Any, calibration: bool) -> List[str]:
+def flags_for(job: "Job", calibration: bool) -> List[str]:
     flags = []
     for key, value in job.vendor_options.items():
-        if (key in CALIBRATION_OPTIONS) == calibration:
-            flags += [f"--{key}"] * value if isinstance(value, bool) else [f"--{key}={value}"]
+        if (key in CALIBRATION_OPTIONS) == calibration and value is not False:
+            flags.append(f"--{key}" if value is True else f"--{key}={value}")
     return flags
 
 
-def calibrate(job: Any) -> List[str]:
+def calibrate(job: "Job") -> List[str]:
     """Returns the flags that hand its tables to `model_deploy`."""
     with job.outside_stage(), open("samples.txt", "w") as listing:
         kept = driver_tools.input_names("model.mlir")  # Not those that nothing reads.
@@ -38,20 +41,17 @@ def calibrate(job: Any) -> List[str]:
             np.savez(f"sample{count}.npz", **{n: sample[n] for n in sample if n in kept} or sample)
             print(os.path.abspath(f"sample{count}.npz"), file=listing)
         data = ["--data_list", "samples.txt", "--input_num", str(count), "-o", "ranges.txt"]
-        chip = ["--chip", job.target] * driver_tools.takes("run_calibration", "--chip")
+        chip = ["--chip", job.target] if driver_tools.takes("run_calibration", "--chip") else []
     driver_tools.run_script(
         job, "run_calibration", ["model.mlir", *data, *chip, *flags_for(job, True)]
     )
     # Newer versions also list the layers that must stay in floats, such as a detector's head.
     has_floats = re.search(r"^[^#\s]", text_of(FLOAT_LAYERS), re.MULTILINE)
-    return [
-        "--calibration_table",
-        "ranges.txt",
-        *["--quantize_table", FLOAT_LAYERS] * bool(has_floats),
-    ]
+    floats = ["--quantize_table", FLOAT_LAYERS] if has_floats else []
+    return ["--calibration_table", "ranges.txt", *floats]
 
 
-def build(job: Any, loaded: None) -> str:
+def build(job: "Job", loaded: None) -> str:
     compiled = "model.cvimodel" if job.target.startswith("cv18") else "model.bmodel"
     flags = ["--mlir", "model.mlir", "--chip", job.target, "--model", compiled]
     flags += ["--quantize", {"fp16": "F16", "int8": "INT8"}[job.precision]]
@@ -72,7 +72,7 @@ def text_of(pattern: str) -> str:
     return "\n".join(texts)
 
 
-def note_what_was_built(job: Any, compiled: str) -> None:
+def note_what_was_built(job: "Job", compiled: str) -> None:
     final = text_of("*_final.mlir")
     names = dict(re.findall(r'^(#loc\d+) = loc\(.*?"(.*?)"', final, re.MULTILINE))
     calls = re.findall(r'"tpu.GenericCpu".*?cpu_op_name = "(\w+)".* loc\((#loc\d+)\)', final)
@@ -84,7 +84,7 @@ def note_what_was_built(job: Any, compiled: str) -> None:
     )
 
 
-def execute(job: Any, compiled: str, inputs: Dict[str, Any]) -> Any:
+def execute(job: "Job", compiled: str, inputs: Dict[str, Any]) -> Any:
     with job.outside_stage():
         run = driver_tools.private_runner()
         shapes = driver_tools.output_shapes("model.mlir")

@@ -9,7 +9,10 @@ import re
 import runpy
 import sys
 from pathlib import Path
-from typing import Any, Dict, List
+from typing import TYPE_CHECKING, Any, Dict, List
+
+if TYPE_CHECKING:
+    from opmatrix import Job
 
 # What the scripts import, which takes seconds. Not every version has each.
 MODULES = ("model_transform", "model_deploy", "run_calibration", "model_runner")
@@ -42,7 +45,7 @@ def takes(script: str, flag: str) -> bool:
     return flag.encode() in Path(script_path(script)).read_bytes()
 
 
-def run_script(job: Any, name: str, flags: List[str]) -> None:
+def run_script(job: "Job", name: str, flags: List[str]) -> None:
     for module in [each for key, each in sys.modules.items() if key.endswith("utils.mlir_shell")]:
         if not isinstance(module._os_system, functools.partial):
             vars(module)["_os_system"] = functools.partial(run_program, job, module._os_system)
@@ -56,7 +59,7 @@ def run_script(job: Any, name: str, flags: List[str]) -> None:
         raise
 
 
-def run_program(job: Any, vendors_way: Any, words: List[Any], *more: Any, **named: Any) -> None:
+def run_program(job: "Job", vendors_way: Any, words: List[Any], *more: Any, **named: Any) -> None:
     """The scripts' own way of calling the compiler can't tell its crash from its refusal."""
     if words[0] != "tpuc-opt":
         vendors_way(words, *more, **named)

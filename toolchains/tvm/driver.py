@@ -1,8 +1,11 @@
 """Drives TVM through Relax: import, compile, and run on the host or on PoCL."""
 
-from typing import Any, Dict, List
+from typing import TYPE_CHECKING, Any, Dict, List
 
 import driver_opencl
+
+if TYPE_CHECKING:
+    from opmatrix import Job
 
 
 def warm_up() -> Dict[str, str]:
@@ -18,7 +21,7 @@ def warm_up() -> Dict[str, str]:
     return {"tvm": tvm.__version__, "onnx": onnx.__version__}
 
 
-def load(job: Any) -> Any:
+def load(job: "Job") -> Any:
     import onnx
     from tvm.relax.frontend.onnx import from_onnx
 
@@ -27,7 +30,7 @@ def load(job: Any) -> Any:
     return from_onnx(model)
 
 
-def build(job: Any, module: Any) -> Any:
+def build(job: "Job", module: Any) -> Any:
     import tvm
     from tvm import relax
 
@@ -51,11 +54,11 @@ def build(job: Any, module: Any) -> Any:
     return (executable, launch_tags) if _is_on_pocl(job) else executable
 
 
-def _is_on_pocl(job: Any) -> bool:
+def _is_on_pocl(job: "Job") -> bool:
     return bool(job.device == "emulator" and job.options["target"]["kind"] == "opencl")
 
 
-def _pipeline(job: Any, target: Any) -> Any:
+def _pipeline(job: "Job", target: Any) -> Any:
     from tvm import relax
 
     if "pipeline" not in job.vendor_options:
@@ -66,7 +69,7 @@ def _pipeline(job: Any, target: Any) -> Any:
         job.reject_options(str(error))
 
 
-def execute(job: Any, executable: Any, inputs: Dict[str, Any]) -> List[Any]:
+def execute(job: "Job", executable: Any, inputs: Dict[str, Any]) -> List[Any]:
     import tvm
     from tvm import relax
 
@@ -83,14 +86,14 @@ def execute(job: Any, executable: Any, inputs: Dict[str, Any]) -> List[Any]:
             job.fail(failure)
 
 
-def save(job: Any, executable: Any) -> str:
+def save(job: "Job", executable: Any) -> str:
     """Object files in an archive need no linker, and so none for another processor."""
     path = "model.so" if job.options["run"] and not job.device else "model.tar"
     (executable[0] if _is_on_pocl(job) else executable).export_library(path)
     return path
 
 
-def restore(job: Any, path: str) -> Any:
+def restore(job: "Job", path: str) -> Any:
     import tvm
 
     return tvm.runtime.load_module(path)

@@ -8,7 +8,10 @@ import ctypes
 import os
 import re
 from ctypes import byref, c_char_p, c_int, c_size_t, c_uint, c_uint64, c_void_p
-from typing import Any, Dict, List, Tuple
+from typing import TYPE_CHECKING, Any, Dict, List, Tuple
+
+if TYPE_CHECKING:
+    from opmatrix import Job
 
 INSTALL = "the emulator needs: apt-get install pocl-opencl-icd ocl-icd-libopencl1"
 _CPU_DEVICE, _IN_PLACE, _PLATFORM_VERSION, _BUILD_LOG = 2, 1 | 8, 0x0901, 0x1183
@@ -34,7 +37,7 @@ def launch_recorder(tags: Dict[str, List[str]]) -> Any:
     return Recorder()
 
 
-def take_over(job: Any, module: Any, tags: Dict[str, List[str]]) -> None:
+def take_over(job: "Job", module: Any, tags: Dict[str, List[str]]) -> None:
     """Puts a function of ours in the place of each of the module's kernels."""
     import tvm_ffi
 
@@ -56,7 +59,7 @@ def take_over(job: Any, module: Any, tags: Dict[str, List[str]]) -> None:
 class _PoCL:
     """Whatever goes wrong in it is outside the stage, and so never TVM's."""
 
-    def __init__(self, job: Any) -> None:
+    def __init__(self, job: "Job") -> None:
         self._job = job
         os.environ.update(POCL_CACHE_DIR=os.getcwd(), POCL_MAX_PTHREAD_COUNT="1")
         try:

@@ -7,7 +7,10 @@ import os
 import re
 import shutil
 import sys
-from typing import Any, Dict, List
+from typing import TYPE_CHECKING, Any, Dict, List
+
+if TYPE_CHECKING:
+    from opmatrix import Job
 
 OF_THE_PYTHON_CORE = ("force_symmetric_int_weights", "max_block_dependency")
 
@@ -18,7 +21,7 @@ def warm_up() -> Dict[str, str]:
     return {name: importlib.metadata.version(name) for name in ("ethos-u-vela", "numpy")}
 
 
-def settings_of(job: Any) -> Dict[str, Any]:
+def settings_of(job: "Job") -> Dict[str, Any]:
     """The user's options, over those of a target with a configuration file of its own."""
     if "config" not in job.options:
         return dict(job.vendor_options)
@@ -38,7 +41,7 @@ def settings_of(job: Any) -> Dict[str, Any]:
     return {**settings, **job.vendor_options}
 
 
-def require_options_that_work(job: Any, accelerator: str) -> None:
+def require_options_that_work(job: "Job", accelerator: str) -> None:
     """Vela's C++ core, which serves the U85 and from 5.0 every chip, takes and ignores these."""
     major = int(importlib.metadata.version("ethos-u-vela").split(".")[0])
     ignored = [key for key in OF_THE_PYTHON_CORE if job.vendor_options.get(key, False) is not False]
@@ -46,7 +49,7 @@ def require_options_that_work(job: Any, accelerator: str) -> None:
         job.unavailable(f"{ignored[0]} works only before Vela 5.0, and not for the Ethos-U85")
 
 
-def require_fit(job: Any, summary: List[Dict[str, str]]) -> None:
+def require_fit(job: "Job", summary: List[Dict[str, str]]) -> None:
     """Vela takes the size as a target, and builds a model that needs more all the same."""
     for row in summary:
         used, size = (float(row.get(key, 0)) for key in ("sram_memory_used", "arena_cache_size"))
@@ -55,7 +58,7 @@ def require_fit(job: Any, summary: List[Dict[str, str]]) -> None:
             job.refuse(f"it doesn't fit: it needs {needs} bytes, and arena_cache_size is {has}")
 
 
-def reject_what_vela_rejects(job: Any) -> None:
+def reject_what_vela_rejects(job: "Job") -> None:
     """3.12 catches these errors itself, and then ends as it does on a model that it refuses."""
     from ethosu.vela.errors import CliOptionError, ConfigOptionError
 
@@ -70,7 +73,7 @@ def reject_what_vela_rejects(job: Any) -> None:
         kind.__init__ = rejecting(kind.__init__)
 
 
-def build(job: Any, loaded: None) -> None:
+def build(job: "Job", loaded: None) -> None:
     from ethosu.vela import vela
 
     reject_what_vela_rejects(job)
@@ -79,7 +82,8 @@ def build(job: Any, loaded: None) -> None:
     flags = ["--accelerator-config", accelerator, "--output-dir", "out", "--verbose-performance"]
     for key, value in settings_of(job).items():
         flag = "--" + key.replace("_", "-")
-        flags += [flag] * value if isinstance(value, bool) else [f"{flag}={value}"]
+        if value is not False:
+            flags.append(flag if value is True else f"{flag}={value}")
     print("vela", *flags, job.converted, flush=True)
     try:
         status = vela.main([*flags, job.converted])

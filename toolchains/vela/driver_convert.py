@@ -2,9 +2,12 @@
 
 import os
 import re
-from typing import Any, Dict, List, Mapping, Set
+from typing import TYPE_CHECKING, Any, Dict, List, Mapping, Set
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from opmatrix import Job
 
 FOLDER = "converted"
 OPTIMISED_KERNELS = "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
@@ -29,7 +32,7 @@ def warm_up() -> Dict[str, str]:
     return {"onnx2tf": onnx2tf.__version__}
 
 
-def convert(job: Any) -> str:
+def convert(job: "Job") -> str:
     import onnx
     import onnx2tf
     import onnxsim
@@ -68,7 +71,7 @@ def with_one_scale(version: str) -> List[str]:
     """With a scale for each channel, LiteRT gets the first wrong, and an old Vela leaves the
     second on the CPU."""
     is_old = [int(number) for number in re.findall(r"\d+", version)] < [4, 5]
-    return ["BATCH_MATMUL", *["FULLY_CONNECTED"] * is_old]
+    return ["BATCH_MATMUL", "FULLY_CONNECTED"] if is_old else ["BATCH_MATMUL"]
 
 
 def has_only_fixed_shapes(graph: Any) -> bool:
@@ -100,7 +103,7 @@ def with_real_shapes(path: str, inputs: Mapping[str, Any]) -> str:
     return "fixed_float32.tflite"
 
 
-def learn_layouts(job: Any, outputs: Mapping[str, Any]) -> bool:
+def learn_layouts(job: "Job", outputs: Mapping[str, Any]) -> bool:
     """Nothing says which outputs have their channels last, and equal sides leave it open, so the
     values decide. Returns whether the float model is about right."""
     import onnxruntime
@@ -166,7 +169,7 @@ def kernels_for(path: str) -> str:
     return OPTIMISED_KERNELS if BuiltinOperator.SUM in operators else "BUILTIN_REF"
 
 
-def run_converted(job: Any, inputs: Dict[str, Any]) -> Any:
+def run_converted(job: "Job", inputs: Dict[str, Any]) -> Any:
     runner = plain_interpreter(job.converted, kernels_for(job.converted)).get_signature_runner()
     outputs, tensors = runner(**as_fed(runner, inputs)), runner.get_output_details()
     results = []

@@ -9,6 +9,7 @@ import msgspec
 from opmatrix.catalog.documents import FORMAT, convert, mistake, read_toml
 from opmatrix.records.case import slug
 from opmatrix.records.column import Precision
+from opmatrix.records.errors import BadInput
 
 MANIFEST = "toolchain.toml"
 
@@ -165,11 +166,24 @@ def locate_files(path: Path, table: list[str], targets: dict[str, Target]) -> di
     return located
 
 
+def _refuse_old_forms(folder: Path) -> None:
+    driver, template = folder / "driver.py", folder / "repro.py.j2"
+    source = driver.read_bytes() if driver.is_file() else b""
+    if re.findall(rb"^def (run|build)\(", source, re.MULTILINE) == [b"run"]:
+        raise BadInput(
+            f"{driver}: run(job) is not called any more; split it into build(job, loaded) and "
+            "execute(job, built, inputs), which returns the outputs. See docs/add-a-toolchain.md"
+        )
+    if template.is_file():
+        raise BadInput(f"{template}: delete it, as a bundle's script is made from driver.py")
+
+
 def read_manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST
     manifest = convert(path, read_toml(path), Manifest)
     if manifest.default_target not in manifest.targets:
         raise mistake(path, ["default_target"], f"not one of {', '.join(manifest.targets)}")
+    _refuse_old_forms(folder)
     has_driver = (folder / "driver.py").is_file()
     for name, version in manifest.versions.items():
         _check_name(path, ["versions", name])

@@ -2,6 +2,7 @@
 
 import ast
 import difflib
+import inspect
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -15,26 +16,20 @@ from opmatrix.catalog.rules import Rules
 from opmatrix.catalog.toolchains import Toolchain
 from opmatrix.engine.evaluator import Evaluator
 from opmatrix.executors.conda import conda_pins
+from opmatrix.executors.contract import Driver
 from opmatrix.graphs.builder import Graph, Value, finish
 from opmatrix.records.case import Case, Cell, Sample
 from opmatrix.records.column import Column
 from opmatrix.records.errors import BadInput, Unavailable
 from opmatrix.records.observation import Ending, Observation, Reading
 from opmatrix.records.result import Result, Status
-from opmatrix.searches.bundle.driver_calls import driver_calls
-from opmatrix.searches.bundle.rendering import SCRIPT_TEMPLATE
+from opmatrix.searches.shared.driver_calls import driver_calls
 
 _PIN = re.compile(r"[\w.-]+==\S+( *;[^#]*?)?( +--hash=sha256:\w{64})+ *")
 _PARAMETERS = {
-    "warm_up": (),
-    "convert": ("job",),
-    "run_converted": ("job", "inputs"),
-    "load": ("job",),
-    "build": ("job", "loaded"),
-    "execute": ("job", "built", "inputs"),
-    "save": ("job", "built"),
-    "restore": ("job", "path"),
-    "inspect": ("job", "built", "inputs"),
+    name: list(inspect.signature(function).parameters)[1:]
+    for name, function in vars(Driver).items()
+    if not name.startswith("_")
 }
 _ODD_LOGS = ("", "\n\n", "Traceback", "E: (", "\x00 [] {} %s \\", ": " * 1000)
 
@@ -75,7 +70,8 @@ def check_column(evaluator: Evaluator, column: Column) -> Iterator[CheckOutcome]
     for name, (make, holds) in checks.items():
         result = evaluator.examine(Cell(Case.of("conformance", make()), column)).result
         problem = "" if holds(result) else f"{result.status}: {result.message}"
-        name += " (compiled only)" * (result.depth == "compiled")
+        if result.depth == "compiled":
+            name += " (compiled only)"
         yield CheckOutcome(column.id, name, problem, result.status is Status.UNAVAILABLE)
 
 
@@ -112,11 +108,10 @@ def _functions(toolchain: Toolchain) -> str:
     body = ast.parse(driver.read_bytes()).body if driver.is_file() else []
     defined = {node.name: node.args for node in body if isinstance(node, ast.FunctionDef)}
     absent = [name for name in _PARAMETERS if name not in defined]
-    for name, arguments in defined.items() if "build" in defined else ():
+    for name, arguments in defined.items():
         if name not in _PARAMETERS:
-            if meant := difflib.get_close_matches(name, absent, n=1, cutoff=0.75) * (
-                name[0] != "_"
-            ):
+            meant = difflib.get_close_matches(name, absent, n=1, cutoff=0.75)
+            if meant and not name.startswith("_"):
                 return f"{name} is no stage's function; did you mean {meant[0]}?"
         elif len(arguments.args) != len(_PARAMETERS[name]) and not arguments.vararg:
             return f"write {name}({', '.join(_PARAMETERS[name])})"
@@ -145,13 +140,13 @@ def _adapter(toolchain: Toolchain) -> str:
 
 
 def _script(toolchain: Toolchain) -> str:
-    if (toolchain.folder / SCRIPT_TEMPLATE).is_file() or not toolchain.driver_files:
+    if not toolchain.driver_files:
         return ""
-    calls = driver_calls(toolchain, "execute", is_fallback=False)
-    if not calls.functions & {"build", "run"}:
-        return "driver.py defines neither build(job, loaded) nor run(job)"
-    for text in (calls.source, *calls.files.values()):
-        if re.search(r"^\s*(from|import) opmatrix\b", text, re.MULTILINE):
+    calls = driver_calls(toolchain, ["save", "execute"])
+    if "build" not in calls.functions:
+        return "driver.py defines no build(job, loaded)"
+    for part in (calls.own, *calls.siblings.values()):
+        if any(module.partition(".")[0] == "opmatrix" for module in part.imports):
             return "a driver imports opmatrix, which the toolchain's Python doesn't have"
     return ""
 

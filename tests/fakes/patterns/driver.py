@@ -60,20 +60,23 @@ def refusals(model, inputs):
             yield "no reciprocal"
 
 
-def run(job):
+def build(job, loaded):
     started = time.process_time()
-    with job.stage("compile"):
-        model = onnx.load(job.model)
-        refusal = next(refusals(model, job.inputs), None)
-        crashes = os.environ.get("PATTERNS_CRASH") and has_crashing_edge(model.graph)
-        job.note(seconds=time.process_time() - started)
-        job.note(operators=sorted({node.op_type for node in model.graph.node}))
-        if crashes:
-            ctypes.string_at(0)
-        if refusal:
-            job.refuse(refusal)
+    model = onnx.load(job.model)
+    refusal = next(refusals(model, job.inputs), None)
+    crashes = os.environ.get("PATTERNS_CRASH") and has_crashing_edge(model.graph)
+    job.note(seconds=time.process_time() - started)
+    job.note(operators=sorted({node.op_type for node in model.graph.node}))
+    if crashes:
+        ctypes.string_at(0)
+    if refusal:
+        job.refuse(refusal)
     if not job.options.get("run", True):
-        return job.compiled()
+        job.compiled()
+    return model
+
+
+def execute(job, model, inputs):
     for node in every_node(model.graph):
         if node.op_type == "Softplus":
             node.op_type = "Relu"
@@ -82,6 +85,5 @@ def run(job):
         node.name = ""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    with job.stage("run"):
-        session = onnxruntime.InferenceSession(model.SerializeToString(), options)
-        return job.ran(session.run(None, dict(job.inputs)))
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    return session.run(None, dict(inputs))

@@ -41,16 +41,18 @@ def compile_node(job, node, opset, constants):
         given["mode"].s = b"linear"
 
 
-def run(job):
-    with job.stage("compile"):
-        model = onnx.load(job.model)
-        opset = model.opset_import[0].version
-        if opset >= 18:
-            job.refuse("the opset is too new")
-        for node in model.graph.node:
-            compile_node(job, node, opset, {each.name for each in model.graph.initializer})
+def build(job, loaded):
+    model = onnx.load(job.model)
+    opset = model.opset_import[0].version
+    if opset >= 18:
+        job.refuse("the opset is too new")
+    for node in model.graph.node:
+        compile_node(job, node, opset, {each.name for each in model.graph.initializer})
+    return model
+
+
+def execute(job, model, inputs):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    with job.stage("run"):
-        session = onnxruntime.InferenceSession(model.SerializeToString(), options)
-        job.ran(session.run(None, dict(job.inputs)))
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    return session.run(None, dict(inputs))

@@ -17,17 +17,24 @@ def warm_up():
     return {"unruly": "1"}
 
 
-def run(job):
+def build(job, loaded):
     name = job.output_names[0]
-    if name == "slip_outside":
-        raise RuntimeError("ours")
-    if name == "forget":
-        return
-    with job.stage("compile"):
-        globals().get(name, healthy)(job)
+    globals().get(name, healthy)(job)
     if name.endswith("_between"):
-        globals()[name.removesuffix("_between")](job)
-    job.ran([np.maximum(next(iter(job.inputs.values())), 0) + (name == "wrong")])
+        with job.outside_stage():
+            globals()[name.removesuffix("_between")](job)
+
+
+def execute(job, built, inputs):
+    name = job.output_names[0]
+    if name == "forget":
+        return None
+    return [np.maximum(next(iter(inputs.values())), 0) + (name == "wrong")]
+
+
+def slip_outside(job):
+    with job.outside_stage():
+        raise RuntimeError("ours")
 
 
 def healthy(job):

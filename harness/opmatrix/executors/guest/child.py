@@ -8,11 +8,14 @@ import signal
 import sys
 import tempfile
 import traceback
-from typing import Any, Callable, Dict, NoReturn, Optional
+from typing import TYPE_CHECKING, Any, Callable, Dict, NoReturn, Optional
 
 from .frames import CrashRecorder
 from .job import Job, Stop
 from .stages import drive
+
+if TYPE_CHECKING:
+    from opmatrix.executors.contract import Driver
 
 _PR_SET_PDEATHSIG = 1
 _LIBC = ctypes.CDLL(None)
@@ -30,7 +33,7 @@ _MACHINE_ERRORS = (
 
 
 def run_cell(
-    load_driver: Callable[[], Any],
+    load_driver: Callable[[], "Driver"],
     request: Dict[str, Any],
     folder: str,
     log: int,
@@ -76,7 +79,7 @@ def _isolate(folder: str, log: int) -> None:
     os.environ["TMPDIR"] = tempfile.tempdir = work
 
 
-def _drive(driver: Any, job: Job, task: str) -> Dict[str, Any]:
+def _drive(driver: "Driver", job: Job, task: str) -> Dict[str, Any]:
     try:
         drive(driver, job, task)
     except Stop as stop:
@@ -103,7 +106,7 @@ def _drive(driver: Any, job: Job, task: str) -> Dict[str, Any]:
     return {"ending": "finished"}
 
 
-def _drivers_line(error: Exception, driver: Any) -> str:
+def _drivers_line(error: Exception, driver: "Driver") -> str:
     folder = os.path.dirname(driver.__file__)
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if os.path.dirname(frame.filename) == folder]

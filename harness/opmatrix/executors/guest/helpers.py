@@ -10,9 +10,9 @@ import os
 import resource
 import signal
 import sys
-from typing import Any, Callable, Dict, List, Optional
+from typing import Callable, List, Optional
 
-from .job import Job
+from .job import Arrays, Job, Results
 
 # Less work than this is not worth a fork.
 _WORTH_SECONDS = 1
@@ -22,7 +22,7 @@ _CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.
 
 
 class Helpers:
-    def __init__(self, job: Job, execute: Callable[[Dict[str, Any]], Any]) -> None:
+    def __init__(self, job: Job, execute: Callable[[Arrays], Results]) -> None:
         self._job, self._execute = job, execute
         self._pids: List[int] = []
 

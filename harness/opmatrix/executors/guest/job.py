@@ -1,4 +1,4 @@
-"""All that a driver is given, and all that it can report. `stages.py` says what a driver defines.
+"""All that a driver is given, and all that it can report. `contract.py` has what it defines.
 
 Only what happens inside a stage can be held against the vendor. An exception, a crash or a hang
 outside one is ours, and so is a NameError, TypeError or the like raised by the driver's own lines.
@@ -16,9 +16,12 @@ from typing import Any, Dict, Iterator, List, Mapping, NoReturn, Optional, Seque
 import numpy as np
 
 CALIBRATION_SAMPLES = 4
+# One set of inputs by name, and its outputs in the model's order or by name.
+Arrays = Dict[str, Any]
+Results = Union[Sequence[Any], Mapping[str, Any]]
 
 
-def calibration_samples(inputs: Dict[str, Any]) -> List[Dict[str, Any]]:
+def calibration_samples(inputs: Arrays) -> List[Arrays]:
     """The inputs, then seeded shuffles, which keep each valid range."""
     rng = np.random.RandomState(0)
     samples = [inputs]
@@ -46,8 +49,8 @@ class Job:
     def __init__(self, request: Dict[str, Any], folder: str, journal: int) -> None:
         self._request, self._folder, self._journal = request, folder, journal
         self.model: str = os.path.join(folder, "model", "model.onnx")
-        # What `convert` made of the model.
-        self.converted: Optional[str] = self._sent("converted")
+        # What `convert` made of the model, or empty.
+        self.converted: str = self._sent("converted")
         # The vendor's, by its name in the manifest, also in a converter's environment.
         self.version: str = request["version"]
         self.target: str = request["target"]
@@ -62,12 +65,11 @@ class Job:
         self.vendor_options: Dict[str, Any] = request["vendor_options"]
         # What the adapter's `prepare(model)` returned, if it has one.
         self.prepared: Any = request["prepared"]
-        self.inputs: Dict[str, Any] = self._read_set("inputs", 0)
+        self.inputs: Arrays = self._read_set("inputs", 0)
         self.output_names: List[str] = request["outputs"]
-        self._saved_artifact = self._sent("artifact") or ""
+        self._saved_artifact = self._sent("artifact")
         self._keeps_artifact: bool = request["keeps_artifact"]
         self._is_only_compiled = False
-        self._sets_run = 0
         self._stage: Optional[str] = None
         self._raised_in_stage: Optional[BaseException] = None
 
@@ -96,11 +98,11 @@ class Job:
         """Pass JSON values to the adapter. They survive a crash."""
         self._record(notes=facts)
 
-    def calibration(self) -> List[Dict[str, Any]]:
+    def calibration(self) -> List[Arrays]:
         """Samples for int8, each a dict like `inputs`."""
         return list(self.each_calibration_sample())
 
-    def each_calibration_sample(self) -> Iterator[Dict[str, Any]]:
+    def each_calibration_sample(self) -> Iterator[Arrays]:
         """The same one by one, as a user may give more than memory holds."""
         count = self._request["calibration_sets"]
         if not count:
@@ -135,11 +137,6 @@ class Job:
             ]
             self._record(declared=declared)
 
-    def ran(self, outputs: Union[Sequence[Any], Mapping[str, Any]], emulated: bool = False) -> None:
-        """It gave these arrays, in the model's order or by name; `emulated` if on the vendor's
-        simulator. By name, an output that the toolchain left out is reported as missing."""
-        self._record_outputs(self._save_all(str(self._sets_run), outputs), emulated)
-
     def needs(self, extra: str) -> NoReturn:
         """This model needs one of the manifest's extras. The cell starts again with it, whatever
         the toolchain does with the exception that this raises."""
@@ -173,31 +170,24 @@ class Job:
             error = error.__context__
         return error is not None
 
-    def _sent(self, kind: str) -> Optional[str]:
+    def _sent(self, kind: str) -> str:
         name = self._request.get(kind)
-        return os.path.join(self._folder, kind, name) if name else None
+        return os.path.join(self._folder, kind, name) if name else ""
 
-    def _read_set(self, kind: str, number: int) -> Dict[str, Any]:
+    def _read_set(self, kind: str, number: int) -> Arrays:
         return OrderedDict(
             (name, np.load(os.path.join(self._folder, kind, f"{number}-{i}"), allow_pickle=False))
             for i, name in enumerate(self._request["inputs"])
         )
 
-    def _input_sets(self, purpose: str = "run") -> Iterator[Dict[str, Any]]:
-        self._sets_run = 0
+    def _input_sets(self, purpose: str = "run") -> Iterator[Arrays]:
         yield self.inputs
         for number in range(1, self._request["input_sets"]):
-            self._sets_run = number
             # The supervisor sees this, and gives each set the whole time limit.
             os.mkdir(os.path.join(self._folder, "progress", f"{purpose}{number}"))
-            yield self._read_set("inputs", self._sets_run)
+            yield self._read_set("inputs", number)
 
-    def _record_outputs(self, saved: List[str], emulated: bool) -> None:
-        self._is_only_compiled = False
-        depth = "emulated" if emulated else "executed"
-        self._record(depth=depth, outputs={str(self._sets_run): saved})
-
-    def _save_all(self, prefix: str, outputs: Union[Sequence[Any], Mapping[str, Any]]) -> List[str]:
+    def _save_all(self, prefix: str, outputs: Results) -> List[str]:
         if isinstance(outputs, Mapping):
             outputs = [outputs.get(name) for name in self.output_names]
         saved = []
@@ -211,11 +201,6 @@ class Job:
         with open(os.path.join(self._folder, "outputs", name), "wb") as file:
             np.save(file, np.asarray(array), allow_pickle=False)
         return name
-
-    def _save_layers(self, layers: Iterator[Tuple[str, Any, Any]]) -> None:
-        for number, (tensor, *arrays) in enumerate(layers):
-            saved = [self._save(f"layer{number}-{i}", each) for i, each in enumerate(arrays)]
-            self._record(layers={tensor: saved})
 
     def _record(self, **event: Any) -> None:
         os.write(self._journal, json.dumps(event).encode() + b"\n")

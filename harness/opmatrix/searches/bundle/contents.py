@@ -22,14 +22,14 @@ from opmatrix.graphs.weights import as_files
 from opmatrix.records.case import Array
 from opmatrix.records.errors import BadInput
 from opmatrix.records.result import Result
-from opmatrix.searches.bundle.driver_calls import driver_calls
 from opmatrix.searches.bundle.evidence import BundleEvidence
 from opmatrix.searches.bundle.faults import NOISE, ScriptFault
 from opmatrix.searches.bundle.on_device import device_run, without_address
 from opmatrix.searches.bundle.privacy import Scrubber
 from opmatrix.searches.bundle.recipes import recipe_for
-from opmatrix.searches.bundle.rendering import DRIVER_TEMPLATE, SCRIPT_TEMPLATE, render
+from opmatrix.searches.bundle.rendering import render
 from opmatrix.searches.bundle.replay import Replay
+from opmatrix.searches.bundle.script import script_parts
 from opmatrix.searches.bundle.wording import (
     headline,
     model_listing,
@@ -37,6 +37,7 @@ from opmatrix.searches.bundle.wording import (
     reference_words,
     version_words,
 )
+from opmatrix.searches.shared.driver_calls import job_settings
 
 FORMAT = 1
 INDEX = "bundle.json"
@@ -60,25 +61,19 @@ class Contents:
         self._result = self._public(report.result)
         self._recipe = recipe_for(report.toolchain, self._result.version, self._result.extra)
         result, manifest = self._result, report.toolchain.manifest
-        target = report.toolchain.targets[result.target]
-        # docs/report-a-bug.md promises most of these to the templates of toolchain folders.
+        output_names = [value.name for value in report.model.graph.output]
+        self._settings = job_settings(report.toolchain, result.column, output_names)
+        self._settings |= {"converted": "", "device": device_kind(report.result.column, options)}
+        # docs/report-a-bug.md promises most of these to a toolchain folder's form for the issue.
         self._facts: dict[str, Any] = {
             "title": manifest.title,
-            "version": result.version,
-            "target": result.target,
-            "precision": result.precision,
-            "options": target.options | {name: f"target/{name}" for name in target.files},
+            "settings": self._settings,
             "fault": fault,
             "runs": fault.stage == "run"
             or (fault.kind == "mismatch" and report.seen.outputs is not None),
-            "output_names": [value.name for value in report.model.graph.output],
             "operators": [node.op_type for node in report.model.graph.node],
             "calibration": [],
-            "vendor_options": result.options,
-            "converted": None,
-            "device": device_kind(report.result.column, options),
             "on_device": self._on_device,
-            "attach": self._attach,
             "headline": headline(manifest.title, result, fault),
             "noise": NOISE,
             "manifest": manifest,
@@ -106,7 +101,7 @@ class Contents:
             with self._place(name, about).open("wb") as file:
                 file.writelines(pieces.chunks())
         if report.converted:
-            self._facts["converted"] = name = f"converted/{report.converted.name}"
+            self._settings["converted"] = name = f"converted/{report.converted.name}"
             shutil.copyfile(
                 report.converted, self._place(name, "The model as the toolchain takes it.")
             )
@@ -128,7 +123,12 @@ class Contents:
         for name, content in self._on_device.files.items() if self._on_device else ():
             data = content if isinstance(content, bytes) else content.read_bytes()
             self._place(name, "For the device, where `repro.py` sends it.").write_bytes(data)
-        self._render("repro.py", "Calls the toolchain, and checks for the fault.", self._template())
+        after_build = ["save"] if self._on_device else ["execute"] if self._facts["runs"] else []
+        is_fallback = self._facts["fault"].kind == "fallback"
+        self._facts["driver"] = parts = script_parts(report.toolchain, after_build, is_fallback)
+        for name, text in parts.files.items():
+            self._write(name, "Used by `repro.py`.", text)
+        self._render("repro.py", "Calls the toolchain, and checks for the fault.", "repro.py.j2")
         if self._recipe.requirements:
             self._write("requirements.txt", "The pinned packages.", self._recipe.requirements)
         if self._recipe.conda_base:
@@ -143,18 +143,6 @@ class Contents:
 
     def _public(self, result: Result) -> Result:
         return self._scrub.result(without_address(result, self._options))
-
-    def _template(self) -> str:
-        """The folder's own, or else the one that is filled from its driver."""
-        toolchain = self._report.toolchain
-        if (toolchain.folder / SCRIPT_TEMPLATE).is_file() and not self._on_device:
-            return SCRIPT_TEMPLATE
-        is_fallback = self._facts["fault"].kind == "fallback"
-        last_call = "save" if self._on_device else "execute" if self._facts["runs"] else None
-        self._facts["driver"] = calls = driver_calls(toolchain, last_call, is_fallback)
-        for name, text in calls.files.items():
-            self._write(name, "Used by `repro.py`.", text)
-        return DRIVER_TEMPLATE
 
     def write_account(self, replay: Replay) -> None:
         report, scrub, result = self._report, self._scrub, self._result
@@ -198,14 +186,6 @@ class Contents:
         self._render("ISSUE.md", "The report, ready to paste.", "issue.md.j2")
         self._render("README.md", "This page.", "readme.md.j2")
 
-    def _attach(self, name: str) -> str:
-        """For a template whose script needs another file of its folder."""
-        source = self._report.toolchain.folder / name
-        if not source.is_file():
-            raise BadInput(f"{source}: {SCRIPT_TEMPLATE} attaches this file, which is not there")
-        shutil.copyfile(source, self._place(source.name, "Used by `repro.py`."))
-        return ""
-
     def _place(self, name: str, about: str) -> Path:
         path = self._folder / name
         if path.exists() or not path.resolve().is_relative_to(self._folder.resolve()):
@@ -219,7 +199,7 @@ class Contents:
 
     def _render(self, name: str, about: str, template: str) -> None:
         path = self._place(name, about)
-        text = render(self._report.toolchain.folder, template, self._facts)
+        text = render(self._report.toolchain.folder, template, self._settings | self._facts)
         path.write_bytes(text.encode(errors="replace"))
 
     def _save(self, name: str, about: str, inputs: Mapping[str, Array]) -> None:

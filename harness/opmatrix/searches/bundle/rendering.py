@@ -1,4 +1,4 @@
-"""Fills in the templates: a toolchain folder's own, and the general ones that they extend."""
+"""Fills in the templates: the general ones, and a toolchain folder's own form for the issue."""
 
 import json
 import re
@@ -11,9 +11,6 @@ import jinja2
 
 from opmatrix.records.errors import BadInput
 from opmatrix.searches.bundle.privacy import plain
-
-SCRIPT_TEMPLATE = "repro.py.j2"
-DRIVER_TEMPLATE = "from_driver.py.j2"
 
 
 def render(folder: Path, name: str, facts: Mapping[str, Any]) -> str:

@@ -1,16 +1,19 @@
-"""Takes from a toolchain folder's Python files the definitions that a bundle's script needs."""
+"""Takes from a toolchain folder's Python files the definitions that a script needs."""
 
 import ast
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+_DEFINITIONS = (ast.FunctionDef, ast.ClassDef)
+
 
 @dataclass(frozen=True)
 class Excerpt:
     text: str
-    # The names that it defines at its top level, and the modules that it imports anywhere.
-    defines: frozenset[str]
+    # The names that it binds at its top level, each with what it stands for, such as "os.path".
+    names: dict[str, str]
+    # The modules that it imports anywhere.
     imports: frozenset[str]
 
 
@@ -35,18 +38,23 @@ def excerpt(path: Path, wanted: Collection[str] | None = None) -> Excerpt:
         start = min(each.lineno for each in (node, *getattr(node, "decorator_list", ()))) - 1
         while start and lines[start - 1].startswith("#"):
             start -= 1
-        is_apart = any(
-            isinstance(each, ast.FunctionDef | ast.ClassDef) for each in (node, previous)
-        )
-        has_gap = previous is not None and "" in lines[previous.end_lineno : start]
-        text += "\n" * (2 * is_apart or has_gap) * bool(text)
+        if previous and (isinstance(node, _DEFINITIONS) or isinstance(previous, _DEFINITIONS)):
+            text += "\n\n"
+        elif previous and "" in lines[previous.end_lineno : start]:
+            text += "\n"
         text += "\n".join(lines[start : node.end_lineno]) + "\n"
         previous = node
     nodes = [each for node in kept for each in ast.walk(node)]
     imports = {each.module or "" for each in nodes if isinstance(each, ast.ImportFrom)}
     imports |= {name.name for each in nodes if isinstance(each, ast.Import) for name in each.names}
-    defines = {name for node in kept if not isinstance(node, ast.Import) for name in _bound(node)}
-    return Excerpt(text, frozenset(defines), frozenset(imports))
+    names = {name: _meaning(name, node, path) for node in kept for name in _bound(node)}
+    return Excerpt(text, names, frozenset(imports))
+
+
+def _meaning(name: str, node: ast.stmt, path: Path) -> str:
+    if isinstance(node, ast.Import):
+        return name
+    return f"{node.module if isinstance(node, ast.ImportFrom) else path.stem}.{name}"
 
 
 def _is_only_for_readers(node: ast.stmt) -> bool:
@@ -55,7 +63,7 @@ def _is_only_for_readers(node: ast.stmt) -> bool:
 
 
 def _bound(node: ast.stmt) -> set[str]:
-    if isinstance(node, ast.FunctionDef | ast.ClassDef):
+    if isinstance(node, _DEFINITIONS):
         return {node.name}
     if isinstance(node, ast.Import | ast.ImportFrom):
         return {(each.asname or each.name).partition(".")[0] for each in node.names}

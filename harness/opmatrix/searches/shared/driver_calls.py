@@ -1,0 +1,49 @@
+"""The part of a script that calls the vendor: the driver's own source, so that they agree."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from opmatrix.catalog.toolchains import Toolchain
+from opmatrix.executors.guest import script_job
+from opmatrix.records.column import Column
+from opmatrix.searches.shared.excerpts import Excerpt, defined_names, excerpt
+
+STAND_IN = excerpt(Path(script_job.__file__))
+
+
+@dataclass(frozen=True)
+class DriverCalls:
+    # The driver's functions that the script calls, and their source.
+    functions: list[str]
+    own: Excerpt
+    # The folder's modules that those import, each before its own imports.
+    siblings: dict[str, Excerpt]
+
+
+def driver_calls(toolchain: Toolchain, after_build: Iterable[str]) -> DriverCalls:
+    """`after_build` names the later functions to call, if the driver has them."""
+    driver = toolchain.folder / "driver.py"
+    defined, wanted = defined_names(driver), ("warm_up", "convert", "load", "build", *after_build)
+    functions = [name for name in wanted if name in defined]
+    own = excerpt(driver, functions)
+    paths = {path.stem: path for path in toolchain.driver_files if path != driver}
+    siblings, waiting = {}, sorted(own.imports & paths.keys())
+    for module in waiting:
+        siblings[module] = excerpt(paths[module])
+        waiting += sorted(siblings[module].imports & paths.keys() - set(waiting))
+    return DriverCalls(functions, own, siblings)
+
+
+def job_settings(toolchain: Toolchain, column: Column, output_names: list[str]) -> dict[str, Any]:
+    """The attributes of a script's job. A target's files are in the folder `target`."""
+    target = toolchain.targets[column.target]
+    return {
+        "version": column.version,
+        "target": column.target,
+        "precision": column.precision,
+        "options": target.options | {name: f"target/{name}" for name in target.files},
+        "vendor_options": column.options,
+        "output_names": output_names,
+    }
