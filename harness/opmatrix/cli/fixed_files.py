@@ -15,6 +15,7 @@ from opmatrix.graphs.division import Division
 from opmatrix.graphs.files import save_arrays, save_model, save_sample
 from opmatrix.records.case import InputSets, Sample
 from opmatrix.records.column import Column
+from opmatrix.searches.shared.build_script import build_script as script_from_driver
 
 _DATASET = "dataset.txt"
 _RUN_TAIL = """
@@ -55,22 +56,21 @@ class Delivery:
 
 
 def build_script(output: Path, evaluator: Evaluator, delivery: Delivery) -> str:
-    """Empty if the toolchain's adapter can't write its calls."""
+    """Empty if the toolchain's calls don't fit in one file."""
     column = delivery.columns[0]
-    write_calls = getattr(evaluator.toolchains[column.toolchain].adapter, "build_calls", None)
-    if write_calls is None:
-        return ""
-    calls = write_calls(
+    calls = script_from_driver(
+        evaluator.toolchains[column.toolchain],
+        column,
         model=output.name,
         inputs=output.with_suffix(".npz").name,
         output_names=[
             value.name for value in onnx.load_from_string(delivery.chip.model).graph.output
         ],
-        target=column.target,
-        options=column.options,
         dataset=f"{output.stem}.calibration/{_DATASET}" if column.precision == "int8" else None,
     )
-    return str(calls) + (_RUN_TAIL.format(post=f"{output.stem}.post.onnx") if delivery.tail else "")
+    if calls and delivery.tail:
+        return calls + _RUN_TAIL.format(post=f"{output.stem}.post.onnx")
+    return calls
 
 
 def chain_script(output: Path, delivery: Delivery) -> str:
