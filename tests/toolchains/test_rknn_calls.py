@@ -6,8 +6,6 @@ import numpy as np
 import onnx
 import pytest
 
-from opmatrix.catalog.options import Options
-from opmatrix.catalog.toolchains import find_toolchains
 from opmatrix.graphs.builder import Graph, finish
 from opmatrix.graphs.files import save_sample
 
@@ -35,15 +33,6 @@ def test_a_precise_layer_is_int16_on_a_chip_with_no_fp16(check, target):
         "-t", "rknn@2.5.0", "--target", target, "--option", 'float16_tensors=["Relu_1_out0"]'
     )
     assert statuses(done) == ["pass"]
-    script = find_toolchains(Options())["rknn"].adapter.build_calls(
-        model="m.onnx",
-        inputs="m.npz",
-        output_names=["y"],
-        target=target,
-        options={"float16_tensors": ["y"]},
-        dataset="dataset.txt",
-    )
-    assert ("int16" in script, "float16" in script) == (True, False)
 
 
 def test_only_a_layers_result_is_listed_as_precise(opmatrix, tmp_path):

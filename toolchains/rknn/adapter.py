@@ -8,8 +8,6 @@ import onnx
 
 from opmatrix import CpuNode, Observation, Reading, Unavailable, node_finder, node_label
 
-from .adapter_calls import build_calls as build_calls
-
 _PASS = re.compile(r"(>>>>>> start|<<<<<<<< end): (\S+)")
 _NATIVE_ERROR = re.compile(r"^E RKNN: (?:\[[\d:.]+\] )?(.+)", re.MULTILINE)
 _PYTHON_ERROR = re.compile(r"^E (?:\w+: )?(?!Traceback|RKNN|Catch exception)(\S.*)", re.MULTILINE)
