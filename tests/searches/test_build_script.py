@@ -83,7 +83,12 @@ def test_it_gives_the_outputs_that_opmatrix_saw(
 
 
 def test_it_runs_in_python_3_6_and_a_name_stays_text(evaluator_for, tmp_path):
-    evaluator = evaluator_for(toolchain_dirs=(str(write_toolchain(tmp_path)),))
+    folder = write_toolchain(tmp_path)
+    # A module that takes a name from another must come after it in the one file.
+    (folder / "driver_then.py").write_text("from driver_sdk import infer\n")
+    with (folder / "driver.py").open("a") as source:
+        source.write("import driver_then\nassert driver_then.infer\n")
+    evaluator = evaluator_for(toolchain_dirs=(str(folder),))
     sample, odd = case_of(model_with("Relu")).load(), "é'\"{0}\n#"
     save_sample(sample, tmp_path / f"{odd}.onnx")
     script = script_of(evaluator, evaluator.column("acme", "1", "chip", "fp32"), [odd], odd)

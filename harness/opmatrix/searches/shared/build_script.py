@@ -33,7 +33,9 @@ with tempfile.TemporaryDirectory() as scratch:  # The toolchain's files must rep
     os.chdir(scratch)
     outputs = dict(zip(job.output_names, call_driver(driver, job) or ()))
     if job.artifact_path:
-        suffix = os.path.splitext(job.artifact_path)[1].replace(".onnx", ".built.onnx")
+        suffix = os.path.splitext(job.artifact_path)[1]
+        if suffix in (".onnx", ".npz", ".toml"):  # The model's own files have these.
+            suffix = ".built" + suffix
         shutil.copyfile(job.artifact_path, os.path.join(HERE, {stem!a} + suffix))
     os.chdir(HERE)
 inputs = job.inputs
@@ -63,7 +65,7 @@ def build_script(
     if needs_more or hasattr(toolchain.adapter, "prepare") or not toolchain.driver_files:
         return ""
     calls = driver_calls(toolchain, ["save", "execute"])
-    parts = [*reversed(calls.siblings.values()), calls.own, STAND_IN]
+    parts = [*calls.siblings.values(), calls.own, STAND_IN]
     meanings = dict.fromkeys(_OWN_NAMES, "")
     for name, meaning in (each for part in parts for each in part.names.items()):
         if meanings.setdefault(name, meaning) != meaning:

@@ -18,7 +18,7 @@ class DriverCalls:
     # The driver's functions that the script calls, and their source.
     functions: list[str]
     own: Excerpt
-    # The folder's modules that those import, each before its own imports.
+    # The folder's modules that those import, each after those that it imports itself.
     siblings: dict[str, Excerpt]
 
 
@@ -29,10 +29,15 @@ def driver_calls(toolchain: Toolchain, after_build: Iterable[str]) -> DriverCall
     functions = [name for name in wanted if name in defined]
     own = excerpt(driver, functions)
     paths = {path.stem: path for path in toolchain.driver_files if path != driver}
-    siblings, waiting = {}, sorted(own.imports & paths.keys())
-    for module in waiting:
-        siblings[module] = excerpt(paths[module])
-        waiting += sorted(siblings[module].imports & paths.keys() - set(waiting))
+    siblings: dict[str, Excerpt] = {}
+
+    def add_imports_of(part: Excerpt) -> None:
+        for module in sorted(part.imports):
+            if module in paths:
+                add_imports_of(sibling := excerpt(paths.pop(module)))
+                siblings[module] = sibling
+
+    add_imports_of(own)
     return DriverCalls(functions, own, siblings)
 
 
