@@ -92,9 +92,9 @@ class Connection:
             removal = f"cd /; rm -rf {shlex.quote(self.folder)}"
             self._link.run(f"trap {shlex.quote(removal)} EXIT; trap exit HUP PIPE TERM")
         if lost and lost.folder:
-            # After a restart, that number is another program's.
-            stop = f"kill $(cat {lost._at('pid')}); " * bool(self.boot and self.boot == lost.boot)
-            self._link.run(f"{stop}rm -rf {shlex.quote(lost.folder)}")
+            if self.boot and self.boot == lost.boot:  # Else that number is another program's.
+                self._link.run(f"kill $(cat {lost._at('pid')})")
+            self._link.run(f"rm -rf {shlex.quote(lost.folder)}")
 
     def prepare(self, toolchain: Toolchain, column: Column) -> dict[str, str]:
         """Sends the runner, once, and returns what it says of the device."""
@@ -121,9 +121,8 @@ class Connection:
         assert not isinstance(kit, Unavailable)
         self._send(inputs, "cell")
         cell, limit = self._at("cell"), math.ceil(seconds)
-        runner = self._runner(
-            toolchain, column, kit[0], "run", limit, OPMATRIX_TIMED="1" * is_timed
-        )
+        timing = "1" if is_timed else ""
+        runner = self._runner(toolchain, column, kit[0], limit, OPMATRIX_TIMED=timing)
         watch = unwatch = ":"
         if self._link.keeps_a_shell:  # Nothing is sent during a run, so a read ends with the link.
             watch = f"(read end; kill $runner) <&{LINK_DESCRIPTOR} >/dev/null 2>&1 & watcher=$!"
@@ -131,7 +130,7 @@ class Connection:
         began = time.monotonic()
         try:
             _, said = self._link.run(
-                f"cd {cell}; rm -f {_RESULTS}; {runner} >all 2>&1 &\n"
+                f"cd {cell}; rm -f {_RESULTS}; {runner} run >all 2>&1 &\n"
                 f"runner=$!; echo $runner >../pid; {watch}\n"
                 f"wait $runner; echo status: $?; {unwatch}; rm ../pid\n"
                 f"tail -c {_LOG_BYTES} all >log; rm all\n"
@@ -162,23 +161,18 @@ class Connection:
         self._link.close()
 
     def _install(self, toolchain: Toolchain, column: Column) -> tuple[str, dict[str, str]]:
-        wanted, is_emulated = (
-            toolchain.targets[column.target].machine,
-            self._device.address == EMULATOR,
-        )
-        if wanted and wanted != self.machine and not is_emulated:
-            hint = f"; try --device {EMULATOR}" * bool(toolchain.targets[column.target].emulator)
+        target, is_emulated = toolchain.targets[column.target], self._device.address == EMULATOR
+        machine = target.machine or self.machine
+        if machine != self.machine and not is_emulated:
+            hint = f"; try --device {EMULATOR}" if target.emulator else ""
             raise Unavailable(
-                f"{column.target} is built for {wanted}, and {self._name} is {self.machine}{hint}"
+                f"{column.target} is built for {machine}, and {self._name} is {self.machine}{hint}"
             )
         folder = f"runner{len(self._kits)}"
-        self._send(
-            kit_files(toolchain, column.version, wanted or self.machine, self._progress),
-            folder,
-            is_new=True,
-        )
-        check = self._runner(toolchain, column, folder, "check", _CHECK_SECONDS)
-        status, said = self._link.run(f"cd {self._at(folder)}; {check}", _CHECK_SECONDS + 60)
+        files = kit_files(toolchain, column.version, machine, self._progress)
+        self._send(files, folder, is_new=True)
+        runner = self._runner(toolchain, column, folder, _CHECK_SECONDS)
+        status, said = self._link.run(f"cd {self._at(folder)}; {runner} check", _CHECK_SECONDS + 60)
         last_line = said.rpartition("\n")[2]
         if status in (LACKING, _NOT_FOUND):
             raise Unavailable(f"on {self._name}: {last_line}")
@@ -187,25 +181,11 @@ class Connection:
         return folder, ({} if is_emulated else {"board": self._board}) | facts_in(said)
 
     def _runner(
-        self,
-        toolchain: Toolchain,
-        column: Column,
-        folder: str,
-        verb: str,
-        seconds: int,
-        **more: str,
+        self, toolchain: Toolchain, column: Column, folder: str, seconds: int, **more: str
     ) -> str:
-        assert toolchain.manifest.runner
-        interpreter, program = toolchain.manifest.runner.command
-        variables = self._device.environment | more | runner_variables(column, self._device)
-        words = [
-            "env",
-            *map("=".join, variables.items()),
-            interpreter,
-            f"../{folder}/{program}",
-            verb,
-        ]
-        return f"TMPDIR={self._at('')} timeout -s KILL {seconds} {shlex.join(words)}"
+        variables = self._device.environment | more
+        command = runner_command(toolchain, column, self._device, folder, variables)
+        return f"TMPDIR={self._at('')} timeout -s KILL {seconds} {command}"
 
     def _at(self, name: str) -> str:
         return shlex.quote(f"{self.folder}/{name}")
@@ -216,18 +196,22 @@ class Connection:
             self._link.push(archive, f"{self.folder}/files")
             size = archive.stat().st_size
         there = self._at(folder)
-        status, said = self._link.run(
-            f"rm -rf {there}; mkdir {there}; " * is_new
-            + f"cd {there} && [ $(wc -c <../files) -eq {size} ] && tar xmf ../files && rm ../files"
-        )
+        clear = f"rm -rf {there}; mkdir {there}; " if is_new else ""
+        unpack = f"[ $(wc -c <../files) -eq {size} ] && tar xmf ../files && rm ../files"
+        status, said = self._link.run(f"{clear}cd {there} && {unpack}")
         if status:
             raise HarnessError(
                 f"files can't be written on {self._name}: {said or 'its disk is full'}"
             )
 
 
-def runner_variables(column: Column, device: Device) -> dict[str, str]:
-    return {
-        "OPMATRIX_TARGET": column.target,
-        "OPMATRIX_EMULATED": "1" * (device.address == EMULATOR),
-    }
+def runner_command(
+    toolchain: Toolchain, column: Column, device: Device, folder: str, variables: dict[str, str]
+) -> str:
+    """Without its verb. It works in any folder beside `folder`, which holds the runner."""
+    assert toolchain.manifest.runner
+    interpreter, program = toolchain.manifest.runner.command
+    emulated = "1" if device.address == EMULATOR else ""
+    variables = variables | {"OPMATRIX_TARGET": column.target, "OPMATRIX_EMULATED": emulated}
+    assignments = map("=".join, variables.items())
+    return shlex.join(["env", *assignments, interpreter, f"../{folder}/{program}"])

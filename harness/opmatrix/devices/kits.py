@@ -2,16 +2,14 @@
 
 import os
 import re
-import shutil
-import tempfile
 from pathlib import Path
 
-from filelock import FileLock
+from packaging.utils import canonicalize_name
 
 from opmatrix.catalog.documents import read_text
 from opmatrix.catalog.toolchains import Toolchain
-from opmatrix.executors.environments import Progress, interpreter, python_version
-from opmatrix.executors.installing import run_uv
+from opmatrix.executors.environments import Progress, interpreter, lock_pins, python_version
+from opmatrix.executors.installing import build_once, run_uv
 from opmatrix.records.errors import Unavailable
 
 
@@ -36,24 +34,23 @@ def _runtime_files(toolchain: Toolchain, version: str, machine: str, progress: P
     environment = interpreter(toolchain, version).parents[1]
     final = environment.with_name(f"runtime-{machine}-{environment.name}")
     names = [name for each in runner.package_files.values() for name in each]
-    final.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(final.with_suffix(".lock")):
-        if all((final / name).is_file() for name in names):
-            return final
-        software = f"the runtime of {toolchain.name} {version} for {machine}"
+    software = f"the runtime of {toolchain.name} {version} for {machine}"
+
+    def fill(folder: Path) -> None:
         progress(f"Installing {software} (once)")
-        pins = re.findall(
-            r"^([\w.-]+)(==(?:.*\\\n)*.*)", read_text(toolchain.lock(version)), re.MULTILINE
-        )
-        wanted = "".join(f"{name}{rest}\n" for name, rest in pins if name in runner.package_files)
+        pins = lock_pins(read_text(toolchain.lock(version)))
+        packages = set(map(canonicalize_name, runner.package_files))
+        wanted = "".join(f"{pin}\n" for package, pin in pins.items() if package in packages)
         python = ("--python-version", python_version(toolchain, version))
         platform = ("--python-platform", f"{machine}-manylinux_2_28", "--only-binary", ":all:")
-        with tempfile.TemporaryDirectory(prefix=".partial-", dir=final.parent) as site:
-            install = ("pip", "install", "--no-deps", "--require-hashes", *python, *platform)
-            run_uv(software, *install, "--target", site, "-r", "-", stdin=wanted)
-            for name in names:
-                if not Path(site, name).is_file():
-                    raise Unavailable(f"{software} has no {name}")
-                os.makedirs((final / name).parent, exist_ok=True)
-                shutil.move(Path(site, name), final / name)
+        install = ("pip", "install", "--no-deps", "--require-hashes", *python, *platform)
+        site = folder.with_name("site")
+        run_uv(software, *install, "--target", str(site), "-r", "-", stdin=wanted)
+        for name in names:
+            if not (site / name).is_file():
+                raise Unavailable(f"{software} has no {name}")
+            os.renames(site / name, folder / name)
+
+    if missing := [final / name for name in names if not (final / name).is_file()]:
+        build_once(final, missing[0], software, fill)
     return final

@@ -6,7 +6,6 @@ import shlex
 import shutil
 import subprocess
 import tempfile
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,6 +14,7 @@ from typing import IO, Protocol, cast
 import psutil
 
 from opmatrix.catalog.devices import adb_serial, ssh_arguments
+from opmatrix.executors.watchdog import watchdog
 from opmatrix.records.errors import HarnessError, Unavailable
 
 # A prompt would hang a night, and a board that has lost its power closes no connection.
@@ -153,11 +153,9 @@ class _ShellLink:
 
     @contextmanager
     def _talking(self, seconds: float) -> Iterator[None]:
-        watchdog = threading.Timer(seconds, self.kill)
-        watchdog.daemon = True
-        watchdog.start()
         try:
-            yield
+            with watchdog(seconds, self.kill):
+                yield
         except (EOFError, BrokenPipeError):
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(timeout=1)  # It says why as it ends.
@@ -166,8 +164,6 @@ class _ShellLink:
         except BaseException:
             self.kill()
             raise
-        finally:
-            watchdog.cancel()
 
 
 class _AdbLink:

@@ -76,7 +76,7 @@ def install(toolchain: Toolchain, version: str, *destination: str) -> None:
     requirements = read_text(toolchain.lock(version))
     wheel = toolchain.versions[version].wheel
     if wheel:
-        requirements = _without(requirements, toolchain.manifest.package or "")
+        requirements = "\n".join(lock_pins(requirements, toolchain.manifest.package).values())
     run_uv(
         f"{toolchain.name} {version}", *command, "--require-hashes", "-r", "-", stdin=requirements
     )
@@ -84,10 +84,12 @@ def install(toolchain: Toolchain, version: str, *destination: str) -> None:
         run_uv(f"{toolchain.name} {version}", *command, str(toolchain.folder / wheel))
 
 
-def _without(requirements: str, package: str) -> str:
-    lines = requirements.replace("\\\n", " ").splitlines()
-    dropped = canonicalize_name(package)
-    return "\n".join(line for line in lines if canonicalize_name(line.split("==")[0]) != dropped)
+def lock_pins(lock: str, without: str | None = None) -> dict[str, str]:
+    """By package. A lock's comments and index options may hold paths and passwords, and go."""
+    found = re.finditer(r"^(\w[\w.-]*)\S*==(?:.*\\\n)*.*", lock, re.MULTILINE)
+    pins: dict[str, str] = {canonicalize_name(pin[1]): pin[0] for pin in found}
+    pins.pop(canonicalize_name(without or ""), None)
+    return pins
 
 
 def remove_environment(toolchain: Toolchain, version: str) -> bool:

@@ -2,7 +2,6 @@
 
 import json
 import tempfile
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -12,6 +11,7 @@ from typing import IO, Protocol
 from opmatrix.catalog.toolchains import Toolchain
 from opmatrix.executors.cell_files import Answer, Order, WorkerLost, pack_order, read_answer
 from opmatrix.executors.guest import wire
+from opmatrix.executors.watchdog import watchdog
 from opmatrix.records.errors import Unavailable
 
 # The guest's code arrives on standard input, so that a container needs no mount and no copy.
@@ -119,11 +119,9 @@ class Worker:
 
     @contextmanager
     def _talking(self, seconds: float) -> Iterator[None]:
-        watchdog = threading.Timer(seconds, self._channel.kill)
-        watchdog.daemon = True
-        watchdog.start()
         try:
-            yield
+            with watchdog(seconds, self._channel.kill):
+                yield
         except (wire.WireError, OSError) as error:
             reason = self._channel.last_words().strip().rpartition("\n")[2] or error
             self.close()
@@ -131,5 +129,3 @@ class Worker:
         except BaseException:
             self.close()
             raise
-        finally:
-            watchdog.cancel()

@@ -39,8 +39,30 @@ from opmatrix.searches.bundle.wording import (
 )
 from opmatrix.searches.shared.driver_calls import job_settings
 
-FORMAT = 1
+_FORMAT = 1
 INDEX = "bundle.json"
+
+
+def index_text(
+    result: Result,
+    results: list[Result],
+    environment: Mapping[str, str],
+    replay: Replay,
+    report: BundleEvidence | None,
+) -> str:
+    """With no `report`, the bundle holds no model."""
+    index = {
+        "format": _FORMAT,
+        "opmatrix": version("opmatrix"),
+        "reproduced": replay.reproduced,
+        "how": replay.how,
+        "holds_model": report is not None,
+        "holds_weights": report is not None and report.holds_weights,
+        "environment": environment,
+        "result": result,
+        "results": results,
+    }
+    return msgspec.json.format(msgspec.json.encode(index)).decode() + "\n"
 
 
 class Contents:
@@ -82,29 +104,22 @@ class Contents:
 
     def write_script(self) -> None:
         report, sample = self._report, self._report.sample
-        self._save("inputs.npz", "The inputs, by name.", sample.inputs)
-        if sample.inputs_from == "generated":
-            mark_made_up(self._folder / "inputs.npz")
+        is_made_up, given = sample.inputs_from == "generated", sample.given_calibration
+        self._save("inputs.npz", "The inputs, by name.", sample.inputs, is_made_up)
         if self._result.precision == "int8":
-            given = sample.given_calibration
-            made_up = () if given else calibration_samples(dict(sample.inputs))
-            for number, inputs in enumerate(
-                map(given.load, range(len(given))) if given else made_up
-            ):
+            shuffled = () if given else calibration_samples(dict(sample.inputs))
+            sets = map(given.load, range(len(given))) if given else shuffled
+            for number, inputs in enumerate(sets):
                 name = f"calibration/{number}.npz"
-                self._save(name, "A sample for quantization.", inputs)
-                if not given and sample.inputs_from == "generated":
-                    mark_made_up(self._folder / name)
+                self._save(name, "A sample for quantization.", inputs, is_made_up and not given)
                 self._facts["calibration"].append(name)
         for name, pieces in as_files(sample, "model.onnx").items():
             about = "The model." if name == "model.onnx" else "The model's external weights."
             with self._place(name, about).open("wb") as file:
                 file.writelines(pieces.chunks())
-        if report.converted:
-            self._settings["converted"] = name = f"converted/{report.converted.name}"
-            shutil.copyfile(
-                report.converted, self._place(name, "The model as the toolchain takes it.")
-            )
+        if converted := report.answer.converted:
+            self._settings["converted"] = name = f"converted/{converted.name}"
+            shutil.copyfile(converted, self._place(name, "The model as the toolchain takes it."))
         if report.expected is not None:
             self._save_outputs("expected.npz", "The right outputs, in order.", report.expected)
         if report.seen.outputs is not None:
@@ -156,19 +171,10 @@ class Contents:
             self._write("repro.log", "What `repro.py` wrote, run from this zip.", scrub(replay.log))
         environment = scrub.within(report.environment)
         versions = {name: each and self._public(each) for name, each in report.versions.items()}
-        index = {
-            "format": FORMAT,
-            "opmatrix": version("opmatrix"),
-            "reproduced": replay.reproduced,
-            "how": replay.how,
-            "holds_model": True,
-            "holds_weights": report.holds_weights,
-            "environment": environment,
-            "result": result,
-            "results": [each for each in versions.values() if each],
-        }
+        tried = [each for each in versions.values() if each]
+        index = index_text(result, tried, environment, replay, report)
         about = "The environment, and the result on each version, for programs."
-        self._write(INDEX, about, msgspec.json.format(msgspec.json.encode(index)).decode() + "\n")
+        self._write(INDEX, about, index)
         self._facts |= {
             "result": result,
             "log": log,
@@ -198,14 +204,15 @@ class Contents:
         self._place(name, about).write_bytes(text.encode(errors="replace"))
 
     def _render(self, name: str, about: str, template: str) -> None:
-        path = self._place(name, about)
-        text = render(self._report.toolchain.folder, template, self._settings | self._facts)
-        path.write_bytes(text.encode(errors="replace"))
+        self._files[name] = about  # The README lists itself.
+        facts = self._settings | self._facts
+        self._write(name, about, render(self._report.toolchain.folder, template, facts))
 
-    def _save(self, name: str, about: str, inputs: Mapping[str, Array]) -> None:
-        save_arrays(inputs, self._place(name, about))
+    def _save(self, name: str, about: str, arrays: Mapping[str, Array], is_made_up: bool) -> None:
+        save_arrays(arrays, self._place(name, about))
+        if is_made_up:
+            mark_made_up(self._folder / name)
 
     def _save_outputs(self, name: str, about: str, outputs: Iterable[Array | None]) -> None:
-        self._save(
-            name, about, {f"output_{n}": each for n, each in enumerate(outputs) if each is not None}
-        )
+        named = {f"output_{n}": each for n, each in enumerate(outputs) if each is not None}
+        save_arrays(named, self._place(name, about))

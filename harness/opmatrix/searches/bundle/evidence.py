@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal, get_args
 
 import onnx
 
 from opmatrix.catalog.toolchains import Toolchain
 from opmatrix.engine.evaluator import Evaluator, Evidence
+from opmatrix.executors.cell_files import Answer
 from opmatrix.executors.environments import Progress
 from opmatrix.executors.runtime import ReferenceFailure, RuntimeName
 from opmatrix.graphs.names import all_graphs
@@ -59,9 +59,8 @@ class BundleEvidence:
     holds_weights: bool
     holds_inputs: bool
     interrupted: bool
-    # What a converter with an environment of its own made of the model, and its scratch folder.
-    converted: Path | None = None
-    scratch: object = None
+    # It has what a converter made of the model, and keeps the scratch folder that holds it.
+    answer: Answer
 
 
 def gather(
@@ -97,7 +96,7 @@ def gather(
     shipped = Case.of(name, sample).with_sample(sample)
     progress("checking the model that goes into the bundle")
     evidence = _repeat(evaluator, Cell(shipped, column), result)
-    assert evidence.observation
+    assert evidence.answer
     environment = evaluator.environment(column, evidence.result.extra)
 
     toolchain = evaluator.toolchains[column.toolchain]
@@ -119,7 +118,7 @@ def gather(
         model,
         whole.nodes,
         evidence.result,
-        evidence.observation,
+        evidence.answer.seen,
         *_reference(evaluator, sample),
         evidence.allowed,
         environment,
@@ -127,8 +126,7 @@ def gather(
         holds_weights=is_private and _has_weights(model),
         holds_inputs=is_private and bool(sample.inputs),
         interrupted=interrupted,
-        converted=evidence.answer.converted if evidence.answer else None,
-        scratch=evidence.answer,
+        answer=evidence.answer,
     )
 
 

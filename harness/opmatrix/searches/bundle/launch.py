@@ -6,11 +6,11 @@ import os
 import signal
 import subprocess
 import tempfile
-import threading
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 
+from opmatrix.executors.watchdog import watchdog
 from opmatrix.executors.workers import Channel
 from opmatrix.records.errors import Unavailable
 
@@ -61,18 +61,13 @@ def run_here(archive: Path, python: Path, variables: Mapping[str, str], seconds:
 
 
 def run_over(archive: Path, channel: Channel, seconds: float) -> Ending:
-    watchdog = threading.Timer(seconds, channel.kill)
-    watchdog.daemon = True
-    watchdog.start()
-    try:
-        start = {"root": channel.root, "sources": {"opmatrix_guest/worker.py": _IN_CONTAINER}}
-        content = archive.read_bytes()
-        channel.writer.write(f"{json.dumps(start)}\n{len(content)}\n".encode() + content)
-        channel.writer.flush()
-        status, log = json.loads(channel.reader.readline())
-    except (OSError, ValueError):
-        raise Unavailable(f"the container gave no answer: {channel.last_words()}") from None
-    finally:
-        watchdog.cancel()
-        channel.close()
+    start = {"root": channel.root, "sources": {"opmatrix_guest/worker.py": _IN_CONTAINER}}
+    with contextlib.closing(channel), watchdog(seconds, channel.kill):
+        try:
+            content = archive.read_bytes()
+            channel.writer.write(f"{json.dumps(start)}\n{len(content)}\n".encode() + content)
+            channel.writer.flush()
+            status, log = json.loads(channel.reader.readline())
+        except (OSError, ValueError):
+            raise Unavailable(f"the container gave no answer: {channel.last_words()}") from None
     return status, log

@@ -8,7 +8,7 @@ import msgspec
 
 from opmatrix.catalog.devices import adb_serial, find_device, ssh_arguments
 from opmatrix.catalog.options import Options
-from opmatrix.devices.connection import runner_variables
+from opmatrix.devices.connection import runner_command
 from opmatrix.devices.exchange import Files, job_file
 from opmatrix.devices.kits import kit_files
 from opmatrix.devices.running import fed_files
@@ -28,26 +28,15 @@ class DeviceRun:
 
 
 def device_run(report: BundleEvidence, options: Options) -> DeviceRun | None:
-    toolchain, column, runner = (
-        report.toolchain,
-        report.result.column,
-        report.toolchain.manifest.runner,
-    )
+    toolchain, column = report.toolchain, report.result.column
     has_run = report.result.stage in ("run", "compare") and report.seen.ran_on
-    if not (column.device and runner and has_run and uses_runner(column, toolchain, options)):
+    if not (column.device and has_run and uses_runner(column, toolchain, options)):
         return None
     machine = toolchain.targets[column.target].machine or ""
     kit = kit_files(toolchain, column.version, machine, lambda text: None)
     cell = {**job_file(column), **fed_files(report.seen, report.sample.inputs)}
-    variables = runner_variables(column, find_device(column.device, options.named_devices))
-    command = shlex.join(
-        [
-            "env",
-            *map("=".join, variables.items()),
-            runner.command[0],
-            f"../runner/{runner.command[1]}",
-        ]
-    )
+    device = find_device(column.device, options.named_devices)
+    command = runner_command(toolchain, column, device, "runner", {})
     limit = 2 * math.ceil(options.timeout) + 60  # So that a hang doesn't stay on the board.
     own_names = [value.name for value in report.model.graph.output]
     return DeviceRun(

@@ -4,10 +4,9 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from packaging.utils import canonicalize_name
-
 from opmatrix.catalog.documents import read_text
 from opmatrix.catalog.toolchains import Toolchain
+from opmatrix.executors.environments import lock_pins
 
 
 @dataclass(frozen=True)
@@ -37,11 +36,8 @@ def recipe_for(toolchain: Toolchain, name: str, extra: str | None = None) -> Rec
     lock += read_text(toolchain.folder / more.lock) if more and more.lock else ""
     conda = _conda_pins(toolchain, more.conda_lock if more else None)
     python = re.match(r"# python: (\S+)", lock)
-    replaced = canonicalize_name(toolchain.manifest.package or "") if version.wheel else None
-    # Only the pins: a lock's comments and index options may hold paths and passwords.
-    pins = re.finditer(r"^(\w[\w.-]*)\S*==(?:.*\\\n)*.*", lock, re.MULTILINE)
-    by_package = {canonicalize_name(pin[1]): pin[0] for pin in pins}
-    kept = [pin for package, pin in by_package.items() if package != replaced]
+    replaced = toolchain.manifest.package if version.wheel else None
+    kept = list(lock_pins(lock, without=replaced).values())
     if conda and more:
         kept.insert(0, f"# This model also needs {more.title}, which conda.txt pins.")
     return Recipe(

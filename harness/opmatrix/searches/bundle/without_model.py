@@ -2,18 +2,17 @@
 
 import shlex
 import zipfile
-from importlib.metadata import version
 from pathlib import Path
-
-import msgspec
 
 from opmatrix.engine.evaluator import Evaluator
 from opmatrix.records.case import Case
 from opmatrix.records.result import Result
 from opmatrix.records.words import status_words
-from opmatrix.searches.bundle.contents import FORMAT, INDEX
+from opmatrix.searches.bundle.contents import INDEX, index_text
 from opmatrix.searches.bundle.rendering import render
-from opmatrix.searches.bundle.writer import bundle_folder, scrubber_for
+from opmatrix.searches.bundle.replay import Replay
+from opmatrix.searches.bundle.writer import scrubber_for
+from opmatrix.writing.destination import Destination
 
 
 def write_without_model(evaluator: Evaluator, case: Case, result: Result, out: Path) -> None:
@@ -23,25 +22,16 @@ def write_without_model(evaluator: Evaluator, case: Case, result: Result, out: P
     where = ["-t", f"{told.toolchain}@{told.version}", "--target", told.target]
     where += ["--precision", told.precision]
     command = shlex.join(["opmatrix", "bundle", "MODEL.onnx", *where, "-o", "report.zip"])
-    index = {
-        "format": FORMAT,
-        "opmatrix": version("opmatrix"),
-        "reproduced": None,
-        "how": f"this bundle holds no model; the full one comes from: {command}",
-        "holds_model": False,
-        "holds_weights": False,
-        "environment": scrub.within(evaluator.environment(result.column, result.extra)),
-        "result": told,
-        "results": [told],
-    }
+    replay = Replay(None, f"this bundle holds no model; the full one comes from: {command}")
+    environment = scrub.within(evaluator.environment(result.column, result.extra))
     facts = {"title": toolchain.manifest.title, "status": status_words(told), "command": command}
-    readme = render(toolchain.folder, "without_model.md.j2", index | facts)
+    readme = render(toolchain.folder, "without_model.md.j2", facts | {"result": told})
     with (
-        bundle_folder(out, evaluator).writing() as batch,
+        Destination(out.parent, evaluator.options.force).writing() as batch,
         zipfile.ZipFile(batch.path(out.name), "w", zipfile.ZIP_DEFLATED) as bundle,
     ):
         bundle.writestr("README.md", readme)
-        bundle.writestr(INDEX, msgspec.json.format(msgspec.json.encode(index)) + b"\n")
+        bundle.writestr(INDEX, index_text(told, [told], environment, replay, None))
 
 
 def _told(result: Result) -> Result:

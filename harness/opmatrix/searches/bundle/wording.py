@@ -59,9 +59,12 @@ def reference_words(report: BundleEvidence) -> str:
 
 
 def notices(report: BundleEvidence) -> list[str]:
-    held = ["weights"] * report.holds_weights + ["input values"] * report.holds_inputs
-    is_calibrated = report.holds_inputs and report.result.calibration == "given"
-    held += ["calibration data"] * is_calibrated
+    kinds = {
+        "weights": report.holds_weights,
+        "input values": report.holds_inputs,
+        "calibration data": report.holds_inputs and report.result.calibration == "given",
+    }
+    held = [kind for kind, is_held in kinds.items() if is_held]
     if not held:
         return []
     return [f"This bundle holds {' and '.join(held)} from the reporter's own model."]

@@ -13,7 +13,7 @@ from opmatrix.records.case import Case
 from opmatrix.records.column import Column
 from opmatrix.records.errors import BadInput
 from opmatrix.records.result import Result
-from opmatrix.searches.bundle.contents import INDEX, Contents
+from opmatrix.searches.bundle.contents import Contents
 from opmatrix.searches.bundle.evidence import Privacy, gather
 from opmatrix.searches.bundle.faults import fault_of
 from opmatrix.searches.bundle.privacy import Scrubber
@@ -49,7 +49,7 @@ def write_bundle(
 ) -> BundleOutcome:
     """Raises NoEvidence if the result is simulated, is no fault or doesn't repeat, and
     Unavailable or HarnessError if there is no verdict. `out` is then left as it was."""
-    destination = bundle_folder(out, evaluator)
+    destination = Destination(out.parent, evaluator.options.force)
     if out.is_dir():
         raise BadInput(f"can't write {out}: it is a folder")
     destination.check(out.name)
@@ -86,10 +86,6 @@ def write_bundle(
     )
 
 
-def bundle_folder(out: Path, evaluator: Evaluator) -> Destination:
-    return Destination(out.parent, evaluator.options.force, _predates_ledgers)
-
-
 def scrubber_for(evaluator: Evaluator, case: Case, column: Column) -> Scrubber:
     toolchain = evaluator.toolchains[column.toolchain]
     manifest, source = toolchain.manifest, toolchain.versions[column.version]
@@ -99,15 +95,6 @@ def scrubber_for(evaluator: Evaluator, case: Case, column: Column) -> Scrubber:
         public=f"{column.on_device(None).id} {manifest.title} {manifest.package} {source.image} "
         f"{case.name}",
     )
-
-
-def _predates_ledgers(path: Path) -> bool:
-    """Whether it is a bundle of a release that kept no record of what it wrote."""
-    try:
-        with zipfile.ZipFile(path) as bundle:
-            return "repro.py" in bundle.namelist() and b'"holds_model"' not in bundle.read(INDEX)
-    except (zipfile.BadZipFile, KeyError):
-        return False
 
 
 def _add_new_files(folder: Path, archive: Path) -> None:
