@@ -7,7 +7,7 @@ from opmatrix.records.column import Column
 from opmatrix.searches.shared.driver_calls import STAND_IN, driver_calls, job_settings
 
 # The names that `_SCRIPT` binds before it calls the driver.
-_OWN_NAMES = ("HERE", "Job", "driver", "job", "scratch")
+_OWN_NAMES = ("BuildJob", "HERE", "driver", "job", "scratch")
 _SCRIPT = """\
 import os
 import shutil
@@ -23,12 +23,12 @@ for name in {modules!a}:  # These modules are all in this file.
 
 {sources}
 
-class Job(ScriptJob):
+class BuildJob(ScriptJob):
     model = os.path.join(HERE, {model!a})
 {settings}
 
 driver = types.SimpleNamespace({functions})
-job = Job(np.load({inputs!a}))
+job = BuildJob(np.load({inputs!a}))
 with tempfile.TemporaryDirectory() as scratch:  # The toolchain's files must replace none of yours.
     os.chdir(scratch)
     outputs = dict(zip(job.output_names, call_driver(driver, job) or ()))
