@@ -22,14 +22,14 @@ from opmatrix.graphs.weights import as_files
 from opmatrix.records.case import Array
 from opmatrix.records.errors import BadInput
 from opmatrix.records.result import Result
-from opmatrix.searches.bundle.driver_calls import driver_calls
 from opmatrix.searches.bundle.evidence import BundleEvidence
 from opmatrix.searches.bundle.faults import NOISE, ScriptFault
 from opmatrix.searches.bundle.on_device import device_run, without_address
 from opmatrix.searches.bundle.privacy import Scrubber
 from opmatrix.searches.bundle.recipes import recipe_for
-from opmatrix.searches.bundle.rendering import DRIVER_TEMPLATE, SCRIPT_TEMPLATE, render
+from opmatrix.searches.bundle.rendering import render
 from opmatrix.searches.bundle.replay import Replay
+from opmatrix.searches.bundle.script import script_parts
 from opmatrix.searches.bundle.wording import (
     headline,
     model_listing,
@@ -37,9 +37,32 @@ from opmatrix.searches.bundle.wording import (
     reference_words,
     version_words,
 )
+from opmatrix.searches.shared.driver_calls import job_settings
 
-FORMAT = 1
+_FORMAT = 1
 INDEX = "bundle.json"
+
+
+def index_text(
+    result: Result,
+    results: list[Result],
+    environment: Mapping[str, str],
+    replay: Replay,
+    report: BundleEvidence | None,
+) -> str:
+    """With no `report`, the bundle holds no model."""
+    index = {
+        "format": _FORMAT,
+        "opmatrix": version("opmatrix"),
+        "reproduced": replay.reproduced,
+        "how": replay.how,
+        "holds_model": report is not None,
+        "holds_weights": report is not None and report.holds_weights,
+        "environment": environment,
+        "result": result,
+        "results": results,
+    }
+    return msgspec.json.format(msgspec.json.encode(index)).decode() + "\n"
 
 
 class Contents:
@@ -60,25 +83,19 @@ class Contents:
         self._result = self._public(report.result)
         self._recipe = recipe_for(report.toolchain, self._result.version, self._result.extra)
         result, manifest = self._result, report.toolchain.manifest
-        target = report.toolchain.targets[result.target]
-        # docs/report-a-bug.md promises most of these to the templates of toolchain folders.
+        output_names = [value.name for value in report.model.graph.output]
+        self._settings = job_settings(report.toolchain, result.column, output_names)
+        self._settings |= {"converted": "", "device": device_kind(report.result.column, options)}
+        # docs/report-a-bug.md promises most of these to a toolchain folder's form for the issue.
         self._facts: dict[str, Any] = {
             "title": manifest.title,
-            "version": result.version,
-            "target": result.target,
-            "precision": result.precision,
-            "options": target.options | {name: f"target/{name}" for name in target.files},
+            "settings": self._settings,
             "fault": fault,
             "runs": fault.stage == "run"
             or (fault.kind == "mismatch" and report.seen.outputs is not None),
-            "output_names": [value.name for value in report.model.graph.output],
             "operators": [node.op_type for node in report.model.graph.node],
             "calibration": [],
-            "vendor_options": result.options,
-            "converted": None,
-            "device": device_kind(report.result.column, options),
             "on_device": self._on_device,
-            "attach": self._attach,
             "headline": headline(manifest.title, result, fault),
             "noise": NOISE,
             "manifest": manifest,
@@ -87,29 +104,22 @@ class Contents:
 
     def write_script(self) -> None:
         report, sample = self._report, self._report.sample
-        self._save("inputs.npz", "The inputs, by name.", sample.inputs)
-        if sample.inputs_from == "generated":
-            mark_made_up(self._folder / "inputs.npz")
+        is_made_up, given = sample.inputs_from == "generated", sample.given_calibration
+        self._save("inputs.npz", "The inputs, by name.", sample.inputs, is_made_up)
         if self._result.precision == "int8":
-            given = sample.given_calibration
-            made_up = () if given else calibration_samples(dict(sample.inputs))
-            for number, inputs in enumerate(
-                map(given.load, range(len(given))) if given else made_up
-            ):
+            shuffled = () if given else calibration_samples(dict(sample.inputs))
+            sets = map(given.load, range(len(given))) if given else shuffled
+            for number, inputs in enumerate(sets):
                 name = f"calibration/{number}.npz"
-                self._save(name, "A sample for quantization.", inputs)
-                if not given and sample.inputs_from == "generated":
-                    mark_made_up(self._folder / name)
+                self._save(name, "A sample for quantization.", inputs, is_made_up and not given)
                 self._facts["calibration"].append(name)
         for name, pieces in as_files(sample, "model.onnx").items():
             about = "The model." if name == "model.onnx" else "The model's external weights."
             with self._place(name, about).open("wb") as file:
                 file.writelines(pieces.chunks())
-        if report.converted:
-            self._facts["converted"] = name = f"converted/{report.converted.name}"
-            shutil.copyfile(
-                report.converted, self._place(name, "The model as the toolchain takes it.")
-            )
+        if converted := report.answer.converted:
+            self._settings["converted"] = name = f"converted/{converted.name}"
+            shutil.copyfile(converted, self._place(name, "The model as the toolchain takes it."))
         if report.expected is not None:
             self._save_outputs("expected.npz", "The right outputs, in order.", report.expected)
         if report.seen.outputs is not None:
@@ -128,7 +138,12 @@ class Contents:
         for name, content in self._on_device.files.items() if self._on_device else ():
             data = content if isinstance(content, bytes) else content.read_bytes()
             self._place(name, "For the device, where `repro.py` sends it.").write_bytes(data)
-        self._render("repro.py", "Calls the toolchain, and checks for the fault.", self._template())
+        after_build = ["save"] if self._on_device else ["execute"] if self._facts["runs"] else []
+        is_fallback = self._facts["fault"].kind == "fallback"
+        self._facts["driver"] = parts = script_parts(report.toolchain, after_build, is_fallback)
+        for name, text in parts.files.items():
+            self._write(name, "Used by `repro.py`.", text)
+        self._render("repro.py", "Calls the toolchain, and checks for the fault.", "repro.py.j2")
         if self._recipe.requirements:
             self._write("requirements.txt", "The pinned packages.", self._recipe.requirements)
         if self._recipe.conda_base:
@@ -144,18 +159,6 @@ class Contents:
     def _public(self, result: Result) -> Result:
         return self._scrub.result(without_address(result, self._options))
 
-    def _template(self) -> str:
-        """The folder's own, or else the one that is filled from its driver."""
-        toolchain = self._report.toolchain
-        if (toolchain.folder / SCRIPT_TEMPLATE).is_file() and not self._on_device:
-            return SCRIPT_TEMPLATE
-        is_fallback = self._facts["fault"].kind == "fallback"
-        last_call = "save" if self._on_device else "execute" if self._facts["runs"] else None
-        self._facts["driver"] = calls = driver_calls(toolchain, last_call, is_fallback)
-        for name, text in calls.files.items():
-            self._write(name, "Used by `repro.py`.", text)
-        return DRIVER_TEMPLATE
-
     def write_account(self, replay: Replay) -> None:
         report, scrub, result = self._report, self._scrub, self._result
         log = scrub(report.seen.log)
@@ -168,19 +171,10 @@ class Contents:
             self._write("repro.log", "What `repro.py` wrote, run from this zip.", scrub(replay.log))
         environment = scrub.within(report.environment)
         versions = {name: each and self._public(each) for name, each in report.versions.items()}
-        index = {
-            "format": FORMAT,
-            "opmatrix": version("opmatrix"),
-            "reproduced": replay.reproduced,
-            "how": replay.how,
-            "holds_model": True,
-            "holds_weights": report.holds_weights,
-            "environment": environment,
-            "result": result,
-            "results": [each for each in versions.values() if each],
-        }
+        tried = [each for each in versions.values() if each]
+        index = index_text(result, tried, environment, replay, report)
         about = "The environment, and the result on each version, for programs."
-        self._write(INDEX, about, msgspec.json.format(msgspec.json.encode(index)).decode() + "\n")
+        self._write(INDEX, about, index)
         self._facts |= {
             "result": result,
             "log": log,
@@ -198,14 +192,6 @@ class Contents:
         self._render("ISSUE.md", "The report, ready to paste.", "issue.md.j2")
         self._render("README.md", "This page.", "readme.md.j2")
 
-    def _attach(self, name: str) -> str:
-        """For a template whose script needs another file of its folder."""
-        source = self._report.toolchain.folder / name
-        if not source.is_file():
-            raise BadInput(f"{source}: {SCRIPT_TEMPLATE} attaches this file, which is not there")
-        shutil.copyfile(source, self._place(source.name, "Used by `repro.py`."))
-        return ""
-
     def _place(self, name: str, about: str) -> Path:
         path = self._folder / name
         if path.exists() or not path.resolve().is_relative_to(self._folder.resolve()):
@@ -218,14 +204,15 @@ class Contents:
         self._place(name, about).write_bytes(text.encode(errors="replace"))
 
     def _render(self, name: str, about: str, template: str) -> None:
-        path = self._place(name, about)
-        text = render(self._report.toolchain.folder, template, self._facts)
-        path.write_bytes(text.encode(errors="replace"))
+        self._files[name] = about  # The README lists itself.
+        facts = self._settings | self._facts
+        self._write(name, about, render(self._report.toolchain.folder, template, facts))
 
-    def _save(self, name: str, about: str, inputs: Mapping[str, Array]) -> None:
-        save_arrays(inputs, self._place(name, about))
+    def _save(self, name: str, about: str, arrays: Mapping[str, Array], is_made_up: bool) -> None:
+        save_arrays(arrays, self._place(name, about))
+        if is_made_up:
+            mark_made_up(self._folder / name)
 
     def _save_outputs(self, name: str, about: str, outputs: Iterable[Array | None]) -> None:
-        self._save(
-            name, about, {f"output_{n}": each for n, each in enumerate(outputs) if each is not None}
-        )
+        named = {f"output_{n}": each for n, each in enumerate(outputs) if each is not None}
+        save_arrays(named, self._place(name, about))
