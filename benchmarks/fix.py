@@ -22,9 +22,10 @@ from opmatrix.graphs.nodes import operators_of
 from opmatrix.history.baseline_file import read_baseline
 from opmatrix.records.case import Cell
 from opmatrix.records.result import Status
-from opmatrix.searches.fix.checks import EquivalenceCheck, works
+from opmatrix.searches.fix.equivalence import EquivalenceCheck
+from opmatrix.searches.fix.order import works
 from opmatrix.searches.fix.search import fix
-from opmatrix.searches.shared.trials import Trials
+from opmatrix.searches.shared.trials import ColumnTrials
 
 BASELINES = Path(__file__).parents[1] / "cases" / "baseline"
 TOOLCHAINS = ["onnxruntime", "tvm", "tensorrt-rtx", "rknn"]
@@ -91,8 +92,10 @@ def rows(toolchain, words, peers):
             before = evaluator.evaluate(Cell(case, column))
             if not before.status.is_fault:
                 continue
-            repair, trials = fix(evaluator, case, [before]), Trials(evaluator, case, column)
-            blamed = {name for each in repair.original.culprits[0] for name in each.operators}
+            repair, trials = fix(evaluator, case, [before]), ColumnTrials(evaluator, case, column)
+            blamed = {
+                name for each in repair.original.culprits.get(0, ()) for name in each.operators
+            }
             fixed = repair.fixed
             yield {
                 "toolchain": toolchain,

@@ -7,7 +7,7 @@ import onnx
 import pytest
 
 from opmatrix.graphs.builder import Graph, finish
-from opmatrix.searches.fix.checks import is_better
+from opmatrix.searches.fix.order import gains
 from support.fixing import FAKE, assert_same_model, large_pool, on, power
 from support.results import result
 
@@ -127,11 +127,11 @@ def test_only_a_model_that_works_is_better():
     one, two = (result(status="fallback", cpu_nodes=nodes) for nodes in (("a",), ("b", "c")))
     failures = [result(status=s) for s in ("error", "crash", "mismatch", "timeout", "unsupported")]
     blanks = [result(status=s) for s in ("unavailable", "harness-error")]
-    assert is_better(result(), one)
-    assert is_better(one, two)
-    assert not is_better(one, one)
-    assert all(is_better(two, old) for old in failures)
-    assert not any(is_better(new, old) for new in failures + blanks for old in [two, *failures])
+    assert gains(one, result())
+    assert gains(two, one)
+    assert not gains(one, one)
+    assert all(gains(old, two) for old in failures)
+    assert not any(gains(old, new) for new in failures + blanks for old in [two, *failures])
 
 
 def test_an_input_that_decides_a_shape_keeps_its_given_value(fix, tmp_path):

@@ -10,7 +10,7 @@ from opmatrix.graphs.files import save_sample
 from opmatrix.graphs.rewrites import listing
 from opmatrix.records.case import Case, Cell
 from opmatrix.records.result import Status
-from opmatrix.searches.fix.checks import works
+from opmatrix.searches.fix.order import works
 from opmatrix.searches.fix.search import fix
 from opmatrix.searches.limits.question import find_limits, read_question
 from support.needs import require

@@ -98,8 +98,9 @@ def test_folders_import_only_public_names():
 
 def test_the_public_names_are_these():
     assert public.__all__ == [
-        *("CpuNode", "Graph", "Job", "Observation", "Reading", "Unavailable", "Value"),
-        *("family", "node_finder", "node_label"),
+        *("BadInput", "CheckReport", "CpuNode", "FixedModel", "Graph", "Job", "Observation"),
+        *("Reading", "ReducedModel", "Result", "Status", "Unavailable", "Value"),
+        *("check", "family", "fix", "nms", "node_finder", "node_label", "reduce"),
     ]
     assert all(getattr(public, name) for name in public.__all__)
     assert public.node_label(onnx.helper.make_node("Relu", ["x"], ["y"])) == "Relu:y"

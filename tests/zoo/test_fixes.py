@@ -14,9 +14,9 @@ slow = pytest.mark.slow
     [
         ("ocr_cls", [], 0),
         pytest.param("silero", ["--freeze", "sr=16000"], 2, marks=slow),
-        pytest.param("magika", [], 6, marks=slow),
+        pytest.param("magika", [], 4, marks=slow),
         pytest.param("ocr_rec", [], 5, marks=slow),
-        pytest.param("minilm", ["--split"], 6, marks=slow),
+        pytest.param("minilm", ["--split"], 4, marks=slow),
     ],
 )
 def test_a_real_model_is_fixed_for_the_rk3566(opmatrix, name, flags, most_on_cpu):

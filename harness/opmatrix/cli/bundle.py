@@ -3,20 +3,21 @@
 import argparse
 from pathlib import Path
 
+from opmatrix.api.output import refuse_own_files
 from opmatrix.catalog.cases import find_case
 from opmatrix.catalog.matrix import parse_cell_id
+from opmatrix.catalog.model_settings import read_model_settings
 from opmatrix.cli.common import (
     add_matrix_options,
     add_model_argument,
     emit_json,
-    load_case,
+    load_user_model,
     open_evaluator,
     options_from,
     out,
     tell,
 )
-from opmatrix.cli.output import refuse_own_files
-from opmatrix.cli.searching import show_progress, tell_choice
+from opmatrix.cli.searching import show_progress
 from opmatrix.engine.columns import column_of_id
 from opmatrix.engine.evaluator import Evaluator
 from opmatrix.records.case import Case, slug
@@ -24,7 +25,7 @@ from opmatrix.records.column import Column
 from opmatrix.records.errors import BadInput, Exit
 from opmatrix.records.words import status_words
 from opmatrix.searches.bundle import BundleOutcome, NoEvidence, write_bundle
-from opmatrix.searches.shared.choice import choose_fault
+from opmatrix.searches.shared.choice import choice_notice, choose_fault
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,10 +48,12 @@ def main(args: argparse.Namespace) -> int:
     with open_evaluator(options_from(args)) as evaluator:
         case, columns = _subject(args, evaluator)
         if case.path and case.is_model_file:
-            refuse_own_files(f"-o {args.output}", [args.output], case.path, evaluator.options.model)
+            settings = read_model_settings(case.path, evaluator.options.model)
+            refuse_own_files(f"-o {args.output}", [args.output], case.path, settings)
         with show_progress() as progress:
             column, found = choose_fault(evaluator, case, columns, None, progress)
-            tell_choice(columns, found)
+            if notice := choice_notice(columns, found):
+                tell(notice)
             try:
                 outcome = write_bundle(
                     evaluator,
@@ -76,7 +79,7 @@ def _subject(args: argparse.Namespace, evaluator: Evaluator) -> tuple[Case, list
     if cell is None:
         if not (Path(name).exists() or name.endswith(".onnx")):
             raise BadInput(f"{name} is neither a file nor a cell's id")
-        model = load_case(args.model, evaluator)
+        model = load_user_model(args.model, evaluator).case
         return model, evaluator.columns(model)
     flags = evaluator.options.model
     case = find_case(name, [args.cases] if args.cases else [], flags)

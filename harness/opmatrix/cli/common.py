@@ -7,12 +7,11 @@ from pathlib import Path
 
 import msgspec
 
+from opmatrix.api.loading import UserModel, load_model
 from opmatrix.catalog.flags import MATRIX_FLAGS, MODEL_FLAGS
-from opmatrix.catalog.model_settings import check_case_options, file_case
 from opmatrix.catalog.options import Options
 from opmatrix.catalog.settings import option_flags, read_options, repeat_flags
 from opmatrix.engine.evaluator import Evaluator
-from opmatrix.records.case import Case
 from opmatrix.records.column import Column
 from opmatrix.records.result import SCHEMA, Result
 from opmatrix.reports.console import PlainConsole
@@ -59,16 +58,13 @@ def add_model_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL", help="an .onnx file")
 
 
-def load_case(
+def load_user_model(
     model: Path, evaluator: Evaluator, frozen: Mapping[str, object] | None = None
-) -> Case:
-    """The user's own file, read once for all its columns."""
-    case = file_case(model, evaluator.options.model, frozen=frozen)
-    check_case_options(case, evaluator.toolchains)
-    sample = case.load()
-    for notice in sample.notices:
+) -> UserModel:
+    user = load_model(model, evaluator.options.model, evaluator, frozen)
+    for notice in user.case.load().notices:
         tell(f"Notice: {notice}")
-    return case.with_sample(sample, is_candidate=False)
+    return user
 
 
 def matrix_flags(column: Column, options: Options) -> list[str]:

@@ -4,23 +4,22 @@ import argparse
 import shlex
 from pathlib import Path
 
+from opmatrix.api.output import check_output
+from opmatrix.api.reduce import reduce_model
 from opmatrix.cli.common import (
     add_matrix_options,
     add_model_argument,
     emit_json,
-    load_case,
+    load_user_model,
     matrix_flags,
     open_evaluator,
     options_from,
     out,
     tell,
 )
-from opmatrix.cli.output import check_output, stage_output, writing_output
-from opmatrix.cli.searching import add_budget_option, show_progress, tell_choice
-from opmatrix.records.errors import Exit, HarnessError, Unavailable
+from opmatrix.cli.searching import add_budget_option, show_progress
 from opmatrix.reports.check import reduction_lines
-from opmatrix.searches.reduce.search import NotReduced, Reduction, check_keep, count_nodes, reduce
-from opmatrix.searches.shared.choice import choose_fault
+from opmatrix.searches.reduce.search import Reduction, count_nodes
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,36 +40,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    check_keep(args.keep)
     options = options_from(args)
     with open_evaluator(options) as evaluator, show_progress() as progress:
-        case = load_case(args.model, evaluator)
-        check_output(args, options)
-        columns = evaluator.columns(case)
-        column, first = choose_fault(evaluator, case, columns, args.keep, progress)
-        tell_choice(columns, first)
-        try:
-            if len(columns) > 1 and first.status.is_verdict and not first.status.is_fault:
-                raise NotReduced(f"{case.name} doesn't fail on any column that could run")
-            reduction = reduce(
-                evaluator,
-                case,
-                column,
-                keep=args.keep,
-                budget=args.budget,
-                anonymize=args.anonymize,
-                progress=progress,
-            )
-        except (NotReduced, Unavailable, HarnessError) as error:
-            tell(f"Nothing was written: {error}")
-            if args.json:
-                emit_json([first], output=None, reason=str(error))
-            return Exit.FAULT if isinstance(error, NotReduced) else Exit.NO_VERDICT
-
-    with writing_output(args.output, options.force) as staged:
-        stage_output(args, evaluator, staged, reduction.sample, [column])
-    _tell(args, count_nodes(case.load()), reduction, matrix_flags(column, options))
-    return Exit.INTERRUPTED if reduction.interrupted else Exit.OK
+        user = load_user_model(args.model, evaluator)
+        check_output(args.output, user, options.force)
+        small = reduce_model(
+            evaluator, user, args.keep, args.anonymize, args.budget, progress, tell
+        )
+    if small.reduction:
+        small.save(args.output, force=options.force)
+        flags = matrix_flags(small.result.column, options)
+        _tell(args, count_nodes(user.case.load()), small.reduction, flags)
+    else:
+        tell(f"Nothing was written: {small.reason}")
+        if args.json:
+            emit_json([small.result], output=None, reason=small.reason)
+    return small.exit
 
 
 def _tell(args: argparse.Namespace, before: int, reduction: Reduction, flags: list[str]) -> None:

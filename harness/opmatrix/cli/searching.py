@@ -1,17 +1,15 @@
-"""What the commands that search share: their progress, and the choice of a column."""
+"""What the commands that search share: their progress, their budget and their plot."""
 
 import argparse
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from rich.text import Text
 
 from opmatrix.cli.common import err, tell
-from opmatrix.records.column import Column
 from opmatrix.records.errors import BadInput
-from opmatrix.records.result import Result
 from opmatrix.reports.console import printable
 from opmatrix.writing.destination import Destination
 
@@ -35,14 +33,6 @@ def show_progress() -> Iterator[Callable[[str], None]]:
             tell(text)
 
     yield log
-
-
-def tell_choice(columns: Sequence[Column], chosen: Result) -> None:
-    if len(columns) > 1 and chosen.status.is_fault:
-        tell(
-            f"Of {len(columns)} columns, taking {chosen.column.id}: the newest with a fault. "
-            "Choose another with -t, --target and --precision."
-        )
 
 
 def check_plot_path(plot: Path | None, force: bool) -> None:

@@ -1,6 +1,6 @@
 """What a model is for, and how well it still does it. Scores are in points, of 100."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -32,6 +32,8 @@ class TaskRequest:
     outputs: tuple[str, ...] = ()
     # By the name of each set of inputs, its file.
     files: Mapping[str, Path] = field(default_factory=dict)
+    # That function itself, where Python gave it, so that its file is not imported again.
+    imported: Callable[..., object] | None = None
 
     @property
     def is_asked_for(self) -> bool:

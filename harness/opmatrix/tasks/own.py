@@ -69,10 +69,11 @@ class _Function:
     def __init__(self, setting: Setting) -> None:
         assert setting.request.function
         self._setting, (self._file, name) = setting, setting.request.function
-        if not self._file.is_file():
+        given = setting.request.imported
+        if not (given or self._file.is_file()):
             raise BadInput(f"{self._file}: the task's file doesn't exist")
         self.title = f"{self._file}:{name}"
-        self._function: Any = getattr(import_file(self._file), name, None)
+        self._function: Any = given or getattr(import_file(self._file), name, None)
         if not callable(self._function):
             raise BadInput(f"{self._file} has no function {name!r}")
         self._keywords = inspect.signature(self._function).parameters.keys() & _KEYWORDS

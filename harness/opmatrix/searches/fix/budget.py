@@ -12,8 +12,11 @@ class BudgetSpent(Exception):
 
 class Budget:
     def __init__(self, seconds: float | None = None, tell: Progress = lambda text: None) -> None:
-        self._deadline = time.monotonic() + (math.inf if seconds is None else seconds)
+        self.restart(seconds)
         self.tell = tell
+
+    def restart(self, seconds: float | None) -> None:
+        self._deadline = time.monotonic() + (math.inf if seconds is None else seconds)
 
     def go_on(self, text: str) -> None:
         """Tells of the next try, if there is time for one."""

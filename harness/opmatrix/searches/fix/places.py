@@ -22,10 +22,11 @@ from opmatrix.graphs.rewrites.view import ModelView
 from opmatrix.records.case import Sample
 from opmatrix.records.result import Result
 from opmatrix.searches.fix.budget import Budget
-from opmatrix.searches.fix.checks import EquivalenceCheck, is_better, left_behind, works
+from opmatrix.searches.fix.candidate import Attempt, ModelChange
+from opmatrix.searches.fix.equivalence import EquivalenceCheck
 from opmatrix.searches.fix.input_range import MARGIN, RangeCheck, RangeFinding
-from opmatrix.searches.fix.repairs import Attempt, ModelChange
-from opmatrix.searches.shared.trials import Trials
+from opmatrix.searches.fix.order import gains, uncovers_loss, works
+from opmatrix.searches.shared.trials import ColumnTrials
 
 _MOST_STEPS = 4
 # The search of one place ends after this many tries, or this much of the toolchain's time.
@@ -36,7 +37,7 @@ _LARGEST_SETTING = 16
 
 
 @dataclass(frozen=True)
-class Step:
+class RewriteStep:
     """One variant of one rewrite, at some nodes of one operator. It names no node, so it can be
     taken at a like place too."""
 
@@ -47,11 +48,19 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Edit:
+class NodeRewrite:
     variant: Variant
     change: ModelChange
 
-    def within_users_data(self) -> "Edit":
+    @classmethod
+    def at(cls, site: Site, variant: Variant) -> "NodeRewrite":
+        return cls(variant, ModelChange(site.label, site.operator, variant.text, variant.condition))
+
+    @classmethod
+    def of_model(cls, variant: Variant) -> "NodeRewrite":
+        return cls(variant, ModelChange(None, None, variant.text))
+
+    def within_users_data(self) -> "NodeRewrite":
         proviso = f"checked only for values within {MARGIN} times the size of those in your data"
         return replace(
             self, change=replace(self.change, rewrite=f"{self.change.rewrite} ({proviso})")
@@ -60,11 +69,11 @@ class Edit:
 
 @dataclass(frozen=True)
 class Cure:
-    steps: tuple[Step, ...]
-    edits: tuple[Edit, ...]
+    steps: tuple[RewriteStep, ...]
+    edits: tuple[NodeRewrite, ...]
 
 
-def rewritten(sample: Sample, edits: Sequence[Edit]) -> Sample:
+def rewritten(sample: Sample, edits: Sequence[NodeRewrite]) -> Sample:
     """Raises `DoesNotApply`."""
     model = onnx.load_model_from_string(sample.model)
     for edit in edits:
@@ -97,20 +106,16 @@ class _State:
     def labels(self) -> list[str]:
         return [node_label(node) for node in self.view.model.graph.node]
 
-    def edits(self, step: Step) -> list[Edit]:
+    def edits(self, step: RewriteStep) -> list[NodeRewrite]:
         edits = []
         for site in map(self.site, step.nodes):
             variant = next(islice(listing.variants(step.rewrite, site), step.number, None), None)
             if variant is None:
                 raise DoesNotApply("the rewrite's condition doesn't hold here")
-            edits.append(
-                Edit(
-                    variant, ModelChange(site.label, site.operator, variant.text, variant.condition)
-                )
-            )
+            edits.append(NodeRewrite.at(site, variant))
         return edits
 
-    def after(self, step: Step, edits: Sequence[Edit]) -> "_State":
+    def after(self, step: RewriteStep, edits: Sequence[NodeRewrite]) -> "_State":
         model = self.view.model
         for edit in edits:
             model = edit.variant.apply(model)
@@ -126,7 +131,7 @@ class PlaceSearch:
         part: Sample,
         blamed: Collection[str],
         whole: ModelView,
-        trials: Trials,
+        trials: ColumnTrials,
         ranges: RangeCheck,
     ) -> None:
         self._ranges = ranges
@@ -138,7 +143,7 @@ class PlaceSearch:
         self._seen = {likeness(part, ())}
         self.attempts: list[Attempt] = []
 
-    def repeat(self, steps: Sequence[Step]) -> Cure | None:
+    def repeat(self, steps: Sequence[RewriteStep]) -> Cure | None:
         """What cured a like place, with no try on the toolchain."""
         state = self._start
         try:
@@ -173,7 +178,8 @@ class PlaceSearch:
                 )
                 for (new, sample), result in zip(batch, results, strict=True):
                     tries, seconds = tries + 1, seconds + result.seconds
-                    if not (is_better(result, best[1]) and suits_others(sample)):
+                    helps = gains(best[1], result) or uncovers_loss(best[1], result)
+                    if not (helps and suits_others(sample)):
                         self._note(new.cure.edits[-1], state, result)
                     elif cure := self._if_range_is_kept(new):
                         best = cure, result
@@ -223,26 +229,20 @@ class PlaceSearch:
     def _sample(self, state: _State) -> Sample:
         return replace(self._part, model=without_aliases(state.view.model).SerializeToString())
 
-    def _note(self, edit: Edit, state: _State, outcome: Result | str) -> None:
+    def _note(self, edit: NodeRewrite, state: _State, outcome: Result | str) -> None:
         if state is self._start:  # Later steps are at nodes that the user has never seen.
             self.attempts.append(Attempt(edit.change, outcome, tuple(state.labels)))
 
 
 def _rank(state: _State, result: Result, before: Result) -> tuple[int, ...]:
     """A step that only changed the fault may lead on. One that changed nothing seldom does."""
-    is_idle = (result.signature, left_behind(result)) == (before.signature, left_behind(before))
-    gains = is_better(result, before)
-    return (
-        not works(result),
-        not gains,
-        is_idle,
-        gains * left_behind(result),
-        len(state.cure.steps),
-        left_behind(result),
-    )
+    on_cpu, helps = len(result.cpu_nodes), gains(before, result)
+    is_idle = (result.signature, on_cpu) == (before.signature, len(before.cpu_nodes))
+    steps = len(state.cure.steps)
+    return not works(result), not helps, is_idle, on_cpu if helps else 0, steps, on_cpu
 
 
-def _steps(state: _State, suspects: set[str]) -> Iterator[tuple[Step, list[Edit]]]:
+def _steps(state: _State, suspects: set[str]) -> Iterator[tuple[RewriteStep, list[NodeRewrite]]]:
     """At the suspects and the patterns that hold one, and then at their neighbours."""
     wiring = state.view.wiring
     own = [index for index, label in enumerate(state.labels) if label in suspects]
@@ -251,18 +251,17 @@ def _steps(state: _State, suspects: set[str]) -> Iterator[tuple[Step, list[Edit]
     just_used = {step.rewrite for step in state.cure.steps[-1:]}
     later = []
     for rewrite in listing.OF_A_PLACE:
-        groups: dict[tuple[bool, int, str | int], list[tuple[int, Edit]]] = {}
+        groups: dict[tuple[bool, int, str | int], list[tuple[int, NodeRewrite]]] = {}
         for index in (*own, *others):
             site = state.site(index)
             for number, variant in enumerate(listing.variants(rewrite, site)):
                 is_direct = index in own or not suspects.isdisjoint(variant.covers)
                 if is_direct or (index in near and not state.cure.steps):
-                    change = ModelChange(site.label, site.operator, variant.text, variant.condition)
                     key = (is_direct, number, site.operator if index in own else index)
-                    groups.setdefault(key, []).append((index, Edit(variant, change)))
+                    groups.setdefault(key, []).append((index, NodeRewrite.at(site, variant)))
         for (is_direct, number, _), group in groups.items():
             found = (
-                Step(rewrite, number, tuple(index for index, _ in group)),
+                RewriteStep(rewrite, number, tuple(index for index, _ in group)),
                 [edit for _, edit in group],
             )
             if is_direct and rewrite not in just_used:

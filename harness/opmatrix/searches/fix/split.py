@@ -1,78 +1,36 @@
-"""Which nodes go to the host with `--split`, so that the chip keeps the most arithmetic."""
+"""Divides a model at the nodes that go to the host."""
 
 import hashlib
-import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
-import onnx
 
 from opmatrix.graphs.cut import Cutter
-from opmatrix.graphs.division import Division, after, before, divide, multiplications
+from opmatrix.graphs.division import Division, after, before, divide
 from opmatrix.records.case import Array, InputSets, Sample, form_of
 from opmatrix.records.errors import BadInput
-from opmatrix.searches.fix.repairs import HostSeeds
-from opmatrix.searches.shared.trials import Trials
-
-# A node on the CPU works already, so it may take only this share of the rest along to the host.
-_MOST_FOR_A_FALLBACK = 0.01
+from opmatrix.searches.fix.candidate import HostNodes
+from opmatrix.searches.fix.equivalence import output_names
+from opmatrix.searches.shared.trials import ColumnTrials
 
 
-def _host_nodes(cutter: Cutter, seeds: HostSeeds) -> tuple[set[int], set[int]]:
+def host_parts(cutter: Cutter, host: HostNodes) -> tuple[set[int], set[int]]:
     producer = cutter.wiring.producer
-    head = before(cutter, (producer[name] for name in seeds.head if name in producer))
-    tail = after(cutter, {producer[name] for name in seeds.tail if name in producer} - head)
+    head = before(cutter, (producer[name] for name in host.head if name in producer))
+    tail = after(cutter, {producer[name] for name in host.tail if name in producer} - head)
     return head, tail
 
 
-def more_seeds(
-    cutter: Cutter, seeds: HostSeeds, places: Iterable[Sequence[str]], is_failing: bool
-) -> HostSeeds | None:
-    """Each place holds the first outputs of its nodes. One end of it goes, which breaks a pattern.
-    None if no place can."""
-    wiring, heavy = cutter.wiring, multiplications(cutter)
-    work = {
-        index: heavy.get(index) or math.prod(cutter.shape_of(wiring.writes[index][0]))
-        for index in wiring.working()
-    }
-    ends = [[name for name in place if wiring.producer.get(name) in work] for place in places]
-    ends = [names for names in ends if names]
-    faulty = {wiring.producer[names[0]] for names in ends if len(names) == 1}
-
-    def cost(some: HostSeeds) -> float:
-        """The work that the chip could have done."""
-        on_host = set.union(*_host_nodes(cutter, some))
-        return (
-            sum(work.get(index, 0) for index in on_host - faulty)
-            if work.keys() - on_host
-            else math.inf
-        )
-
-    most = math.inf if is_failing else cost(seeds) + _MOST_FOR_A_FALLBACK * sum(work.values())
-    plans = []
-    # Two places may each be nearer its own end, and yet cost less on one side together.
-    for sides in ("both", "head", "tail"):
-        plan, moved = seeds, 0
-        for names in ends:
-            options = [replace(plan, head=plan.head | {names[0]})] * (sides != "tail")
-            options += [replace(plan, tail=plan.tail | {names[-1]})] * (sides != "head")
-            if cost(cheapest := min(options, key=cost)) < most:
-                plan, moved = cheapest, moved + 1
-        plans.append((-moved, cost(plan), plan))
-    best = min(plans, key=lambda each: each[:2])[2]
-    return None if best == seeds else best
-
-
-def divided(sample: Sample, seeds: HostSeeds, trials: Trials) -> Division | None:
+def divided(sample: Sample, host: HostNodes, trials: ColumnTrials) -> Division | None:
     """The user's sets of inputs and of calibration reach the chip through the head."""
     cutter = Cutter(sample, trials.reference)
-    head_nodes, tail_nodes = _host_nodes(cutter, seeds)
+    head_nodes, tail_nodes = host_parts(cutter, host)
     division = divide(cutter, tail_nodes, head_nodes)
     if division is None or division.head is None:
         return division
     head, chip = division.head, division.chip
-    names = [value.name for value in onnx.load_from_string(head.model).graph.output]
+    names = output_names(head)
     runtime = trials.runtime_for(head)
 
     def through_head(sets: InputSets) -> InputSets:

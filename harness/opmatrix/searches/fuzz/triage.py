@@ -15,7 +15,7 @@ from opmatrix.records.result import MISSING_OUTPUT, Result, Status
 from opmatrix.searches.reduce.anonymize import CannotAnonymize, anonymous_forms
 from opmatrix.searches.reduce.search import follow
 from opmatrix.searches.reduce.shrinker import OutOfTime, Shrinker
-from opmatrix.searches.shared.trials import FollowedFault, Trials
+from opmatrix.searches.shared.trials import ColumnTrials, FollowedFault
 
 _TIME_LIMITS_FOR_A_REDUCTION = 3
 _CONFIRMING_TRIES = 2
@@ -65,7 +65,7 @@ def found_name(result: Result, shard: int) -> str:
 
 def reduced(evaluator: Evaluator, cell: Cell, first: Result) -> tuple[Sample, Result]:
     """With as few nodes as show the fault. Sizes stay, as they are small and take many tries."""
-    trials, start = Trials(evaluator, cell.case, cell.column), cell.case.load()
+    trials, start = ColumnTrials(evaluator, cell.case, cell.column), cell.case.load()
     deadline = time.monotonic() + _TIME_LIMITS_FOR_A_REDUCTION * evaluator.options.timeout
     shrinker = Shrinker(trials, start, _followed(first), deadline, lambda _: None)
     with suppress(OutOfTime):
@@ -101,7 +101,7 @@ def confirmed_anonymously(
     evaluator: Evaluator, case: Case, seen: Result
 ) -> tuple[Sample, Result] | None:
     """The same fault with made-up weights and inputs, for a piece of the user's model."""
-    run = partial(Trials(evaluator, case, seen.column).reference, only="onnxruntime")
+    run = partial(ColumnTrials(evaluator, case, seen.column).reference, only="onnxruntime")
     with suppress(CannotAnonymize):
         for form in (
             each for each in anonymous_forms(case.load()) if is_sound(each, run, WITHIN_FP16)

@@ -19,8 +19,8 @@ from opmatrix.searches.reduce.anonymize import CannotAnonymize, anonymous_forms
 from opmatrix.searches.reduce.shrinker import OutOfTime, Shrinker
 from opmatrix.searches.shared.locate import locate
 from opmatrix.searches.shared.trials import (
+    ColumnTrials,
     FollowedFault,
-    Trials,
     cpu_operators,
     is_wanted,
     on_worst_input,
@@ -67,7 +67,7 @@ def reduce(
     """
     check_keep(keep)
     deadline = time.monotonic() + (math.inf if budget is None else budget)
-    trials = Trials(evaluator, case, column)
+    trials = ColumnTrials(evaluator, case, column)
     start = case.load()
     result = trials.evaluate(start)
     if not result.status.is_verdict:
@@ -120,7 +120,7 @@ def count_nodes(sample: Sample) -> int:
 
 def _uncover(
     evaluator: Evaluator,
-    trials: Trials,
+    trials: ColumnTrials,
     case: Case,
     result: Result,
     keep: str | None,
@@ -146,7 +146,7 @@ def _behind_loss(
     vendor's. It may hide one, though."""
     culprits = locate(evaluator, case, result.column, result, progress)
     for hidden in (each for each in culprits if not each.loss):
-        cutter = Cutter(case.load(), Trials(evaluator, case, result.column).reference)
+        cutter = Cutter(case.load(), ColumnTrials(evaluator, case, result.column).reference)
         return cutter.cut(hidden.nodes), hidden.result
     place = f" at {culprits[0].labels[0]}" if culprits else ""
     how = "pass the range of" if culprits and culprits[0].overflows else "are lost in"
@@ -166,7 +166,7 @@ def follow(result: Result, keep: str | None) -> FollowedFault:
     return FollowedFault(result)
 
 
-def _anonymize(trials: Trials, sample: Sample, fault: FollowedFault) -> tuple[Sample, Result]:
+def _anonymize(trials: ColumnTrials, sample: Sample, fault: FollowedFault) -> tuple[Sample, Result]:
     runtime = trials.runtime_for(sample)
     try:
         for form in anonymous_forms(sample):

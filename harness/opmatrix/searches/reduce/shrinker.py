@@ -20,7 +20,7 @@ from opmatrix.records.result import Result
 from opmatrix.searches.reduce import edits
 from opmatrix.searches.reduce.sizes import Size, groups, resize
 from opmatrix.searches.shared.narrow import bisect, narrow
-from opmatrix.searches.shared.trials import FollowedFault, Trials, digest
+from opmatrix.searches.shared.trials import ColumnTrials, FollowedFault, digest
 
 _STEPS_KEPT = 16
 # Cropping weights copies them, so that waits until the cuts have left no more than this.
@@ -36,7 +36,7 @@ class Shrinker:
 
     def __init__(
         self,
-        trials: Trials,
+        trials: ColumnTrials,
         sample: Sample,
         fault: FollowedFault,
         deadline: float,

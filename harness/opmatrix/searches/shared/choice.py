@@ -49,6 +49,15 @@ def choose_fault(
     return columns[results.index(chosen)], chosen
 
 
+def choice_notice(columns: Sequence[Column], chosen: Result) -> str:
+    if len(columns) == 1 or not chosen.status.is_fault:
+        return ""
+    return (
+        f"Of {len(columns)} columns, taking {chosen.column.id}: the newest with a fault. "
+        "Choose another with -t, --target and --precision."
+    )
+
+
 def choose_result(
     evaluator: Evaluator,
     columns: Sequence[Column],

@@ -24,7 +24,7 @@ from opmatrix.records.case import Array, Case, Cell
 from opmatrix.records.magnitudes import FP16_MAX, magnitude
 from opmatrix.records.result import Result, Status
 from opmatrix.searches.shared.loss_causes import Loss, explain_loss, inner_parts
-from opmatrix.searches.shared.trials import Trials, on_worst_input
+from opmatrix.searches.shared.trials import ColumnTrials, on_worst_input
 
 # dump: the toolchain's own. outputs: one build with every tensor as an output. cuts: a build of
 # the model up to each node.
@@ -79,7 +79,7 @@ def measure_layers(
     if not any(output.compared for output in result.outputs):
         raise NoLayers(f"no values were compared on {result.column.title()}")
     case = on_worst_input(case, result)
-    sample, trials = case.load(), Trials(evaluator, case, result.column)
+    sample, trials = case.load(), ColumnTrials(evaluator, case, result.column)
     references, cutter = trials.references(sample), Cutter(sample, trials.reference)
     wiring = cutter.wiring
     names = (name for index in wiring.working() for name in wiring.writes[index])

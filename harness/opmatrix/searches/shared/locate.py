@@ -24,7 +24,7 @@ from opmatrix.records.result import Result, Status
 from opmatrix.searches.shared.loss_causes import Loss
 from opmatrix.searches.shared.narrow import narrow
 from opmatrix.searches.shared.precision_loss import find_loss, within_range
-from opmatrix.searches.shared.trials import FollowedFault, Trials, digest, on_worst_input
+from opmatrix.searches.shared.trials import ColumnTrials, FollowedFault, digest, on_worst_input
 
 # The first stretch of a sweep, and how far stretches overlap: compilers fuse up to five nodes.
 _STRETCH = 16
@@ -87,13 +87,15 @@ def locate(
     if not result.status.is_fault:
         return []
     case = on_worst_input(case, result)
-    search = _PlaceSearch(Trials(evaluator, case, column), case.load(), progress, seconds_for_more)
+    search = _PlaceSearch(
+        ColumnTrials(evaluator, case, column), case.load(), progress, seconds_for_more
+    )
     return search.everywhere(result) if needs_search(result) else search.named_by(result)
 
 
 class _PlaceSearch:
     def __init__(
-        self, trials: Trials, sample: Sample, progress: Progress, seconds_for_more: float
+        self, trials: ColumnTrials, sample: Sample, progress: Progress, seconds_for_more: float
     ) -> None:
         self._trials, self._progress = trials, progress
         self._seconds_for_more, self._deadline = seconds_for_more, math.inf

@@ -19,7 +19,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-class Trials:
+class ColumnTrials:
     """Evaluates models made from one case on one column."""
 
     def __init__(self, evaluator: Evaluator, case: Case, column: Column) -> None:

@@ -1,0 +1,1 @@
+"""`check`, `fix` and `reduce` as functions. The commands parse, call these and print."""

@@ -1,0 +1,126 @@
+"""What `fix` writes beside FIXED.onnx, so that `check` and the vendor build it as it did."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from opmatrix.api.loading import UserModel
+from opmatrix.api.output import saved_files, stage_output, writing_output
+from opmatrix.catalog.toolchains import Toolchain
+from opmatrix.graphs.division import Division
+from opmatrix.graphs.files import save_model, save_sample
+from opmatrix.records.case import InputSets, Sample
+from opmatrix.records.column import Column
+from opmatrix.searches.fix.candidate import Candidate
+from opmatrix.searches.fix.equivalence import output_names
+
+_DATASET = "dataset.txt"
+_RUN_TAIL = """
+# The host runs the tail. Tensors pass by name.
+import onnxruntime
+
+tail = onnxruntime.InferenceSession({post!r})
+tensors = {{**inputs, **outputs}}
+fed = {{each.name: tensors[each.name].reshape(each.shape) for each in tail.get_inputs()}}
+outputs.update(zip([each.name for each in tail.get_outputs()], tail.run(None, fed)))
+"""
+_RUN_CHAIN = """import numpy as np
+import onnxruntime
+
+tensors = dict(np.load({inputs!r}))
+for path in {parts!r}:
+    part = onnxruntime.InferenceSession(path)  # For {chip!r}, use the chip's runtime.
+    fed = {{each.name: tensors[each.name] for each in part.get_inputs()}}
+    tensors.update(zip([each.name for each in part.get_outputs()], part.run(None, fed)))
+outputs = [tensors[name] for name in {outputs!r}]
+"""
+
+
+@dataclass(frozen=True)
+class Scripts:
+    # The vendor's calls, for a build whose accuracy was measured. Empty for any other.
+    build: str
+    # Those, or where they don't run the whole chain, lines that do.
+    shown: str
+    calibration: InputSets | None = None
+
+
+def scripts(fixed: Candidate, output: Path, toolchains: Mapping[str, Toolchain]) -> Scripts:
+    division, chip = fixed.division, fixed.for_chip
+    chain = _chain_script(output, division) if division else ""
+    if not fixed.accuracies:
+        return Scripts("", chain)
+    column = fixed.results[min(fixed.accuracies)].column
+    calibration = chip.given_calibration if column.precision == "int8" else None
+    may_be_shipped = calibration or column.precision != "int8"
+    calls = (
+        _vendor_calls(toolchains[column.toolchain], column, chip, output) if may_be_shipped else ""
+    )
+    if not calls:
+        return Scripts("", chain)
+    if division and division.head:
+        return Scripts(calls, chain, calibration)
+    if division:
+        calls += _RUN_TAIL.format(post=f"{output.stem}.post.onnx")
+    return Scripts(calls, calls, calibration)
+
+
+def _vendor_calls(toolchain: Toolchain, column: Column, chip: Sample, output: Path) -> str:
+    """Empty if the toolchain's adapter can't write its calls."""
+    if (write_calls := getattr(toolchain.adapter, "build_calls", None)) is None:
+        return ""
+    calls = write_calls(
+        model=output.name,
+        inputs=output.with_suffix(".npz").name,
+        output_names=output_names(chip),
+        target=column.target,
+        options=column.options,
+        dataset=f"{output.stem}.calibration/{_DATASET}" if column.precision == "int8" else None,
+    )
+    return str(calls)
+
+
+def _chain_script(output: Path, division: Division) -> str:
+    parts = {".pre": division.head, "": division.chip, ".post": division.tail}
+    stems = [output.stem + suffix for suffix, part in parts.items() if part]
+    return _RUN_CHAIN.format(
+        inputs=f"{stems[0]}.npz",
+        parts=[f"{stem}.onnx" for stem in stems],
+        chip=output.name,
+        outputs=list(division.output_names),
+    )
+
+
+def write_fixed(
+    user: UserModel,
+    fixed: Candidate,
+    output: Path,
+    toolchains: Mapping[str, Toolchain],
+    force: bool,
+) -> list[Path]:
+    """Returns what it wrote."""
+    head, tail = (fixed.division.head, fixed.division.tail) if fixed.division else (None, None)
+    columns, script = [each.column for each in fixed.results], scripts(fixed, output, toolchains)
+    with writing_output(output, user, force) as staged:
+        stage_output(user, output, staged, fixed.for_chip, columns, bool(head), bool(tail))
+        if head:
+            save_sample(head, staged.with_suffix(".pre.onnx"))
+        if tail:
+            save_model(tail, staged.with_suffix(".post.onnx"))
+        if script.build:
+            staged.with_suffix(".build.py").write_text(script.build, encoding="utf-8")
+        if script.calibration:
+            _write_calibration(script.calibration, staged.with_suffix(".calibration"))
+        return saved_files(output, staged)
+
+
+def _write_calibration(given: InputSets, folder: Path) -> None:
+    folder.mkdir()
+    with (folder / _DATASET).open("w", encoding="utf-8", newline="\n") as listing:
+        for row, inputs in enumerate(map(given.load, range(len(given)))):
+            names = [f"{row}-{index}.npy" for index in range(len(inputs))]
+            for name, array in zip(names, inputs.values(), strict=True):
+                np.save(folder / name, array)
+            listing.write(" ".join(names) + "\n")
