@@ -108,6 +108,17 @@ def test_a_frozen_input_decides_an_if(fix, opmatrix, tmp_path, held):
     assert (result["status"], result["input_sets"]) == ("pass", 2)
 
 
+def test_a_frozen_model_keeps_its_task_and_its_labels(fix, opmatrix, tmp_path):
+    for number, folder in enumerate(("0", "1", "3")):
+        (tmp_path / "data" / folder).mkdir(parents=True)
+        x = np.eye(4, dtype="f4")[number : number + 1]
+        np.savez(tmp_path / f"data/{folder}/a.npz", x=x, rate=np.array(16000))
+    data = ("--inputs", "data", "--labels", "data", "--task", "classify")
+    assert fix(branching, *on(1), "--freeze", "rate=16000", *data).returncode == 0
+    (result,) = json.loads(opmatrix("check", "fixed.onnx", *on(1), "--json").stdout)["results"]
+    assert (result["task"]["labelled"], result["task"]["score"]) == (True, 66.67)
+
+
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [

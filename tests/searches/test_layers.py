@@ -129,6 +129,42 @@ def test_a_tuned_build_is_tried_on_every_target_that_is_named(opmatrix, tmp_path
     }
 
 
+def test_one_fix_clears_a_model_that_is_both_refused_and_lost(opmatrix, tmp_path):
+    def build(g):
+        x = g.Resize(g.input(1, 4, 8, 8), g.const([]), [1, 1, 2, 2], mode="cubic")
+        boxes = g.Mul(g.Sigmoid(g.Conv(x, g.weight(4, 4, 1, 1))), 320)
+        return g.Concat(boxes, g.Sigmoid(g.Conv(x, g.weight(4, 4, 1, 1))), axis=1)
+
+    saved(build, tmp_path)
+    column = ("-t", "rknn@2.5.0", "--precision", "int8")
+    done = opmatrix("fix", "m.onnx", *column, "--split", "-o", "fixed.onnx", "--json")
+    answer = json.loads(done.stdout)
+    assert (done.returncode, [each["status"] for each in answer["results"]]) == (
+        0,
+        ["crash", "pass"],
+    )
+    assert answer["changes"][0]["operator"] == "Resize"
+    assert (answer["tail_nodes"], answer["after"]["wrong"]) == (["Concat_6"], 0)
+    assert opmatrix("check", "fixed.onnx", *column).returncode == 0
+
+
+def test_a_chain_that_keeps_its_task_is_fixed_though_the_chips_part_is_lost(opmatrix, tmp_path):
+    def build(g):
+        x = g.Conv(g.input(1, 4, 1, 1), np.eye(4, dtype="f4")[..., None, None])
+        return g.ArgMax(g.Concat(g.Mul(x, 320), g.Sigmoid(x), axis=1), axis=1)
+
+    saved(build, tmp_path)
+    (tmp_path / "data").mkdir()
+    for number in range(4):
+        np.save(tmp_path / f"data/{number}.npy", np.eye(4, dtype="f4")[number].reshape(1, 4, 1, 1))
+    data = ("--inputs", "data", "--task", "classify")
+    done = opmatrix("fix", "m.onnx", *IN_INT8, *data, "--split", "-o", "fixed.onnx", "--json")
+    answer = json.loads(done.stdout)
+    before, of_chip = answer["results"]
+    assert (done.returncode, before["status"], of_chip["cause"]) == (0, "fallback", "precision")
+    assert (answer["reached"], answer["after"]["task"]["score"]) == (True, 100)
+
+
 def test_a_limit_that_cannot_be_reached_gives_the_nearest_and_status_1(opmatrix, tmp_path):
     saved(detector, tmp_path)
     done = opmatrix("fix", "m.onnx", *IN_INT8, "--tolerance", "1e-7", "-o", "fixed.onnx")

@@ -69,7 +69,8 @@ def opened(
         options, settings = _read_keywords(given)
         with _WARM.lock:
             evaluator = _WARM.serving(options)
-            user = load_model(scratch.model(model), settings, evaluator, frozen, function)
+            of_data = structs.replace(settings, options={})
+            user = load_model(scratch.model(model), of_data, evaluator, frozen, function)
             yield (
                 evaluator,
                 replace(_with_vendor_options(user, settings, evaluator), scratch=scratch),

@@ -1,7 +1,7 @@
 """`opmatrix.fix`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -34,7 +34,7 @@ class FixedModel:
     # How many columns were asked for.
     column_count: int
     user: UserModel
-    toolchains: Mapping[str, Toolchain] = field(compare=False)
+    toolchains: Mapping[str, Toolchain]
 
     @property
     def exit(self) -> Exit:

@@ -96,7 +96,9 @@ def reduce(
     steps = list(shrinker.steps)[::-1]
     # A fault that hangs on memory layout or on time may not repeat at its very edge.
     earlier = [steps[back] for back in (0, 1, 3, 7, 15) if back < len(steps)]
-    for sample in (*earlier, *[start] * (earlier[-1] is not start)):
+    if earlier[-1] is not start:
+        earlier.append(start)
+    for sample in earlier:
         if fault.shown_by(result := trials.evaluate(sample, fresh=True)):
             break
         finished = False
