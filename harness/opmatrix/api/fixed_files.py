@@ -13,7 +13,7 @@ from opmatrix.graphs.division import Division
 from opmatrix.graphs.files import save_model, save_sample
 from opmatrix.records.case import InputSets, Sample
 from opmatrix.records.column import Column
-from opmatrix.searches.fix.candidate import Candidate
+from opmatrix.searches.fix.candidate import FixCandidate
 from opmatrix.searches.fix.equivalence import output_names
 
 _DATASET = "dataset.txt"
@@ -47,7 +47,7 @@ class Scripts:
     calibration: InputSets | None = None
 
 
-def scripts(fixed: Candidate, output: Path, toolchains: Mapping[str, Toolchain]) -> Scripts:
+def scripts(fixed: FixCandidate, output: Path, toolchains: Mapping[str, Toolchain]) -> Scripts:
     division, chip = fixed.division, fixed.for_chip
     chain = _chain_script(output, division) if division else ""
     if not fixed.accuracies:
@@ -95,7 +95,7 @@ def _chain_script(output: Path, division: Division) -> str:
 
 def write_fixed(
     user: UserModel,
-    fixed: Candidate,
+    fixed: FixCandidate,
     output: Path,
     toolchains: Mapping[str, Toolchain],
     force: bool,

@@ -14,7 +14,7 @@ from opmatrix.reports.costs import cost_words, move_words
 from opmatrix.reports.limits import title
 from opmatrix.reports.task_scores import score_words
 from opmatrix.searches.fix.accuracy import Accuracy, Score
-from opmatrix.searches.fix.candidate import Attempt, Candidate, ModelChange, Repair
+from opmatrix.searches.fix.candidate import Attempt, FixCandidate, ModelChange, Repair
 from opmatrix.searches.fix.order import is_lost, works
 
 _MOST_SHOWN = 20
@@ -44,7 +44,7 @@ def repair_lines(repair: Repair, written: Sequence[Path], columns: int) -> list[
     return list(map(one_line, lines))
 
 
-def _fixed(repair: Repair, fixed: Candidate, written: Sequence[Path]) -> Iterator[str]:
+def _fixed(repair: Repair, fixed: FixCandidate, written: Sequence[Path]) -> Iterator[str]:
     if against_loss := [each for each in repair.attempts if _guiding_score(each)]:
         yield from (*_tried_lines(against_loss), "")
     yield "Changed:"
@@ -66,7 +66,7 @@ def _fixed(repair: Repair, fixed: Candidate, written: Sequence[Path]) -> Iterato
         yield f"It needs what is beside it: {', '.join(map(str, written[2:]))}."
 
 
-def _now(original: Candidate, fixed: Candidate, position: int) -> Iterator[str]:
+def _now(original: FixCandidate, fixed: FixCandidate, position: int) -> Iterator[str]:
     before, after = original.results[position], fixed.results[position]
     verdict, heading = fixed.verdicts[position], "Now"
     if len(fixed.results) > 1:
@@ -105,7 +105,7 @@ def _score_words(score: Score) -> str:
     return f"{', '.join(words) or 'right'}, error {score.error:.2g}, noise {score.noise:.2g}"
 
 
-def _changes(fixed: Candidate) -> Iterator[str]:
+def _changes(fixed: FixCandidate) -> Iterator[str]:
     """The same change to many nodes takes one line."""
     alike: dict[ModelChange, list[ModelChange]] = {}
     for change in fixed.changes:
@@ -168,7 +168,7 @@ def reason_words(repair: Repair) -> str:
     return repair.obstacle or ("nothing had helped yet" if is_cut_short else tried)
 
 
-def _places(version: Candidate, position: int) -> list[str]:
+def _places(version: FixCandidate, position: int) -> list[str]:
     lines = []
     for culprit in version.culprits.get(position, ()):
         nodes = " + ".join(map(node_words, culprit.labels, culprit.operators))
@@ -235,7 +235,7 @@ def as_json(repair: Repair, written: Sequence[Path]) -> dict[str, Any]:
     position = min(last.accuracies, default=0)
     accuracy = last.accuracies.get(position)
 
-    def reported(candidate: Candidate) -> dict[str, Any]:
+    def reported(candidate: FixCandidate) -> dict[str, Any]:
         measured = candidate.accuracies.get(position)
         return _build_json(candidate, position, measured.reported if measured else None)
 
@@ -269,7 +269,7 @@ def as_json(repair: Repair, written: Sequence[Path]) -> dict[str, Any]:
     }
 
 
-def _build_json(built: Candidate | None, position: int, score: Score | None) -> dict[str, Any]:
+def _build_json(built: FixCandidate | None, position: int, score: Score | None) -> dict[str, Any]:
     """Every key is always there. One that was not observed is null."""
     division = built.division if built else None
     result = built.results[position] if built else None

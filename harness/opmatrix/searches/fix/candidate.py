@@ -34,7 +34,7 @@ class HostNodes:
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate:
+class FixCandidate:
     """One way to build the model. A pass makes it from another, and the gate judges it."""
 
     sample: Sample
@@ -55,7 +55,7 @@ class Candidate:
     culprits: Mapping[int, Sequence[Culprit]] = field(default_factory=dict)
     is_from_new_worker: bool = False
 
-    def with_options(self, toolchain: str, options: Mapping[str, Any]) -> "Candidate":
+    def with_options(self, toolchain: str, options: Mapping[str, Any]) -> "FixCandidate":
         merged = {**self.options, toolchain: {**self.options.get(toolchain, {}), **options}}
         texts = (f"the option {key}={toml_value(value)}" for key, value in options.items())
         added = (ModelChange(None, None, text) for text in texts)
@@ -103,15 +103,15 @@ class Attempt:
     # The labels of the nodes that it was tried on, cut out of the model. Empty for all of it.
     part: tuple[str, ...] = ()
     # Of a change that was built on the whole model: that build, and the column it was made for.
-    built: Candidate | None = None
+    built: FixCandidate | None = None
     position: int = 0
 
 
 @dataclass
 class Repair:
-    original: Candidate
+    original: FixCandidate
     # None unless a candidate means the same as the original and does better.
-    fixed: Candidate | None = None
+    fixed: FixCandidate | None = None
     attempts: list[Attempt] = field(default_factory=list)
     # How many sets of inputs the two were compared on, and the largest difference.
     input_sets: int = 0

@@ -11,7 +11,7 @@ from opmatrix.graphs.rewrites.view import ModelView
 from opmatrix.records.case import Array, Case, Sample, form_of
 from opmatrix.records.column import Column
 from opmatrix.records.result import Result
-from opmatrix.searches.fix.candidate import Attempt, Candidate, ModelChange
+from opmatrix.searches.fix.candidate import Attempt, FixCandidate, ModelChange
 from opmatrix.searches.fix.input_range import RangeCheck
 from opmatrix.searches.fix.order import gains, uncovers_loss, works
 from opmatrix.searches.fix.places import NodeRewrite, rewritten
@@ -31,10 +31,10 @@ _MOST_USERS_SETS = 32
 @dataclass
 class Focus:
     search: "FixSearch"
-    base: Candidate
+    base: FixCandidate
     position: int
 
-    def offer(self, new: Candidate, prepares: bool = False) -> Candidate | None:
+    def offer(self, new: FixCandidate, prepares: bool = False) -> FixCandidate | None:
         """Returns it as judged, if it got to the toolchain. It may have become `search.best`.
         One that `prepares` the way is kept if it does no harm."""
         return self.search.offer(new, self, prepares)

@@ -13,7 +13,7 @@ from opmatrix.records.column import Column
 from opmatrix.records.result import Result
 from opmatrix.searches.fix.accuracy import Accuracy, AccuracyMeter
 from opmatrix.searches.fix.budget import Budget, BudgetSpent
-from opmatrix.searches.fix.candidate import Candidate, HostNodes
+from opmatrix.searches.fix.candidate import FixCandidate, HostNodes
 from opmatrix.searches.fix.equivalence import EquivalenceCheck
 from opmatrix.searches.fix.order import is_lost
 from opmatrix.searches.fix.split import divided
@@ -35,7 +35,7 @@ class Gate:
             (case.load().model, HostNodes()): None
         }
 
-    def judged(self, new: Candidate) -> Candidate:
+    def judged(self, new: FixCandidate) -> FixCandidate:
         """`new` still holds the findings of the one it was made from. Raises `DoesNotApply`."""
         new = replace(new, division=self._division(new), culprits={})
         is_slow = not new.accuracies and max(each.seconds for each in new.results) > _SLOW_SECONDS
@@ -54,13 +54,13 @@ class Gate:
             is_from_new_worker=is_slow,
         )
 
-    def measured(self, original: Candidate) -> Candidate:
+    def measured(self, original: FixCandidate) -> FixCandidate:
         """Of the user's own model, whose results are known."""
         lost = [n for n, each in enumerate(original.results) if is_lost(each)]
         found = self._evaluator.in_parallel(lambda n: (n, self._measure(original, n)[1]), lost)
         return replace(original, accuracies={n: accuracy for n, accuracy in found if accuracy})
 
-    def located(self, candidate: Candidate, budget: Budget) -> Candidate:
+    def located(self, candidate: FixCandidate, budget: Budget) -> FixCandidate:
         """It may be the best so far, so it is returned even if its places stay unknown."""
         case, culprits = self._case.with_sample(candidate.for_chip), {}
         with suppress(BudgetSpent):
@@ -70,7 +70,7 @@ class Gate:
                     culprits[n] = locate(self._evaluator, case, each.column, each, budget.go_on)
         return replace(candidate, culprits=culprits)
 
-    def in_new_workers(self, candidate: Candidate) -> Candidate:
+    def in_new_workers(self, candidate: FixCandidate) -> FixCandidate:
         """On the user's own inputs alone and with no cache, as `check` will try it."""
         positions = range(len(self._columns))
         results = self._evaluator.in_parallel(
@@ -78,7 +78,7 @@ class Gate:
         )
         return replace(candidate, results=tuple(results), is_from_new_worker=True)
 
-    def _division(self, new: Candidate) -> Division | None:
+    def _division(self, new: FixCandidate) -> Division | None:
         if (key := (new.sample.model, new.host)) not in self._same:
             division = None
             if new.host != HostNodes():
@@ -91,7 +91,7 @@ class Gate:
             self._same[key] = division
         return self._same[key]
 
-    def _column(self, candidate: Candidate, position: int) -> Column:
+    def _column(self, candidate: FixCandidate, position: int) -> Column:
         """With the options as FIXED.toml will give them to every column of a toolchain."""
         column = self._columns[position]
         if column.simulated or not (options := candidate.options.get(column.toolchain)):
@@ -99,11 +99,11 @@ class Gate:
         toolchain = self._evaluator.toolchains[column.toolchain]
         return with_options(column.with_options({**column.options, **options}), toolchain, {})
 
-    def _evaluate(self, candidate: Candidate, position: int, fresh: bool) -> Result:
+    def _evaluate(self, candidate: FixCandidate, position: int, fresh: bool) -> Result:
         trials = ColumnTrials(self._evaluator, self._case, self._column(candidate, position))
         return trials.evaluate(candidate.for_chip, fresh)
 
-    def _measure(self, candidate: Candidate, position: int) -> tuple[Result, Accuracy | None]:
+    def _measure(self, candidate: FixCandidate, position: int) -> tuple[Result, Accuracy | None]:
         column = self._column(candidate, position)
         if position not in self._meters:
             self._meters[position] = AccuracyMeter(self._evaluator, self._case, column)

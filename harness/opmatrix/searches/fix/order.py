@@ -7,7 +7,7 @@ from opmatrix.records.result import Change, Result, Status
 from opmatrix.records.standing import Standing, change_between
 
 if TYPE_CHECKING:
-    from opmatrix.searches.fix.candidate import Candidate
+    from opmatrix.searches.fix.candidate import FixCandidate
 
 # A change that lowers the noise by less is not worth what it costs.
 _WORTH_KEEPING = 0.9
@@ -51,7 +51,7 @@ def uncovers_loss(old: Result, new: Result) -> bool:
     return not (works(old) or is_lost(old)) and is_lost(new) and new.precision == "int8"
 
 
-def is_ahead(old: "Candidate", new: "Candidate") -> bool:
+def is_ahead(old: "FixCandidate", new: "FixCandidate") -> bool:
     """In some column. The caller makes sure that it harms no other."""
     if any(map(gains, old.verdicts, new.verdicts)):
         return True
@@ -60,7 +60,7 @@ def is_ahead(old: "Candidate", new: "Candidate") -> bool:
     return len(new.precise_nodes) < len(old.precise_nodes)
 
 
-def is_worth_writing(original: "Candidate", new: "Candidate") -> bool:
+def is_worth_writing(original: "FixCandidate", new: "FixCandidate") -> bool:
     """A model that still fails is progress only if it fails aloud, at nodes left as they were."""
     pairs = list(zip(original.verdicts, new.verdicts, strict=True))
     if any(harms(*pair, for_failure=not works(original.result)) for pair in pairs):

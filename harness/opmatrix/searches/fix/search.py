@@ -16,7 +16,7 @@ from opmatrix.records.case import Case
 from opmatrix.records.errors import HarnessError, NoCalibration
 from opmatrix.records.result import Result
 from opmatrix.searches.fix.budget import Budget, BudgetSpent
-from opmatrix.searches.fix.candidate import Attempt, Candidate, ModelChange, Repair, by_own_node
+from opmatrix.searches.fix.candidate import Attempt, FixCandidate, ModelChange, Repair, by_own_node
 from opmatrix.searches.fix.focus import Focus
 from opmatrix.searches.fix.gate import Gate
 from opmatrix.searches.fix.order import (
@@ -56,7 +56,7 @@ def fix(
 ) -> Repair:
     """`results` are those of `case` on each column that the model must suit. `given` are the
     changes that the user asked for, which `case` has already."""
-    first = Candidate(case.load(), tuple(given), results=tuple(results))
+    first = FixCandidate(case.load(), tuple(given), results=tuple(results))
     if not (any(each.status.is_fault for each in results) or (given and works(first.result))):
         obstacle = "it shows no fault" if results[0].status.is_verdict else "there is no verdict"
         return Repair(first, obstacle=obstacle)
@@ -65,14 +65,14 @@ def fix(
 
 class FixSearch:
     def __init__(
-        self, evaluator: Evaluator, case: Case, first: Candidate, budget: Budget, may_split: bool
+        self, evaluator: Evaluator, case: Case, first: FixCandidate, budget: Budget, may_split: bool
     ) -> None:
         self.evaluator, self.case, self.budget, self.may_split = evaluator, case, budget, may_split
         self._gate = Gate(evaluator, case, [each.column for each in first.results])
         self.best = first
         self.repair = Repair(first, input_sets=self._gate.equivalence.input_sets)
         # The candidates that would be worth writing, the best last.
-        self._worthy: list[Candidate] = []
+        self._worthy: list[FixCandidate] = []
         # What the passes have learnt, so that nothing is tried twice. By a column's id and the
         # likeness of a place: the steps that cured it, and whether they help among its neighbours.
         self.cures: dict[tuple[str, bytes], Sequence[RewriteStep]] = {}
@@ -141,8 +141,8 @@ class FixSearch:
             yield from (each.run for each in _AGAINST_A_FAULT)
 
     def offer(
-        self, new: Candidate, focus: Focus, prepares: bool = False, is_noted: bool = True
-    ) -> Candidate | None:
+        self, new: FixCandidate, focus: Focus, prepares: bool = False, is_noted: bool = True
+    ) -> FixCandidate | None:
         self.budget.tell(f"trying the whole model with {len(new.changes)} changed")
         changes = by_own_node(new.changes[len(focus.base.changes) :]) or (_ON_THE_HOST,)
         judged = None
@@ -163,7 +163,7 @@ class FixSearch:
             self.repair.attempts.extend(noted)
         return judged
 
-    def _if_advanced(self, new: Candidate, position: int, prepares: bool) -> Candidate | None:
+    def _if_advanced(self, new: FixCandidate, position: int, prepares: bool) -> FixCandidate | None:
         old = self.best
         pairs = list(zip(old.verdicts, new.verdicts, strict=True))
         before, after = pairs.pop(position)
@@ -177,7 +177,7 @@ class FixSearch:
         new = self._gate.located(new, self.budget)
         return new if _fails_elsewhere(old, new, position) else None
 
-    def _confirmed(self, found: Candidate) -> Candidate | None:
+    def _confirmed(self, found: FixCandidate) -> FixCandidate | None:
         """In a new worker, so that no cached or lucky pass decides what the user gets."""
         again = found
         if not found.is_from_new_worker:
@@ -197,7 +197,7 @@ def _pinned(case: Case) -> dict[str, tuple[int, ...]]:
     return {name: x.shape for name, x in case.load().inputs.items() if declared[name] != x.shape}
 
 
-def _fails_elsewhere(old: Candidate, new: Candidate, position: int) -> bool:
+def _fails_elsewhere(old: FixCandidate, new: FixCandidate, position: int) -> bool:
     """Whether some place is gone, and all that stops the model now is at nodes that the last
     changes didn't bring."""
     known = set(map(node_label, onnx.load_model_from_string(old.sample.model).graph.node))
