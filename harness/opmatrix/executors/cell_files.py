@@ -211,8 +211,6 @@ def _refuse_non_evidence(seen: dict[str, Any], log: str) -> None:
     if ending == "harness-error":
         raise HarnessError(f"the driver failed: {cause}", log)
     if ending == "finished":
-        if "depth" not in seen:
-            raise HarnessError("the driver returned without calling job.compiled or job.ran", log)
         return
     how = seen.get("signal") or cause or ending
     if "stage" not in seen:

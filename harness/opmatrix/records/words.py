@@ -23,7 +23,7 @@ def status_words(result: Result) -> str:
 
 def task_words(task: TaskScore) -> str:
     """Such as `top-1 fell from 82.5 to 1.0 on 200 labelled inputs`."""
-    inputs = f"{task.count:,} {'labelled ' * task.labelled}input{'s' * (task.count != 1)}"
+    inputs = counted(task.count, "labelled input" if task.labelled else "input")
     if not task.labelled and task.reference == 100:
         return (
             f"{task.measure} came to {task.score:.1f} against the reference's decisions on {inputs}"
@@ -42,6 +42,10 @@ def emulation_words(result: Result) -> str:
     """Where the numbers of an `emulated` result come from."""
     emulator = result.ran_on.get("emulator", "an emulator")
     return emulator if result.device else "the vendor's host simulator"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def first_few(names: Sequence[str], most: int, where_the_rest_is: str = "") -> str:

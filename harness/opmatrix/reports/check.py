@@ -10,7 +10,7 @@ from rich.console import Console
 
 from opmatrix.graphs.nodes import attributes
 from opmatrix.records.result import ADDED_AT, Result, Status
-from opmatrix.records.words import first_few, node_words
+from opmatrix.records.words import counted, first_few, node_words
 from opmatrix.reports.chips import chip_lines
 from opmatrix.reports.console import one_line
 from opmatrix.reports.costs import cost_lines
@@ -58,10 +58,10 @@ def diagnosis_sections(diagnosis: Diagnosis) -> list[tuple[str, Sequence[str]]]:
 
 def reduction_lines(reduction: Reduction, nodes_before: int, path: Path) -> Iterator[str]:
     result, sample = reduction.result, reduction.sample
-    effort = _count(reduction.evaluations, "evaluation")
-    yield f"Reduced {_count(nodes_before, 'node')} to {count_nodes(sample):,} in {effort}."
+    effort = counted(reduction.evaluations, "evaluation")
+    yield f"Reduced {counted(nodes_before, 'node')} to {count_nodes(sample):,} in {effort}."
     yield f"Wrote {path} and {path.with_suffix('.npz')}:"
-    graph = onnx.load_model_from_string(sample.model).graph
+    graph = sample.proto.graph
     if len(graph.node) <= _LONGEST_PATTERN:
         for name, value in sample.inputs.items():
             yield "  " + one_line(f"{name}: {value.dtype} {list(value.shape)}")
@@ -172,7 +172,7 @@ def _finding(finding: ModelFault, results: Sequence[Result]) -> Iterator[str]:
         if len(own[0].nodes) > 1:
             yield f"  It needs these nodes to go wrong: {_place(own[0])}"
     else:
-        yield f"  At fault{where}, {_count(len(own), 'place')}:"
+        yield f"  At fault{where}, {counted(len(own), 'place')}:"
         yield from (f"    {_place(culprit)}" for culprit in own)
 
     if fault.status is not Status.FALLBACK:
@@ -197,7 +197,7 @@ def _on_cpu(result: Result, culprits: Sequence[Culprit]) -> Iterator[str]:
     found = {*added, *(culprit.labels[0] for culprit in culprits)}
     if others := [label for label in result.cpu_nodes if label not in found]:
         by_operator["named by the compiler"] = others
-    yield f"  On the CPU, {_count(sum(map(len, by_operator.values())), 'node')}:"
+    yield f"  On the CPU, {counted(sum(map(len, by_operator.values())), 'node')}:"
     for operator, labels in by_operator.items():
         yield "    " + one_line(f"{operator}: {', '.join(labels)}")
         reasons = dict.fromkeys(filter(None, map(result.cpu_reasons.get, labels)))
@@ -251,7 +251,3 @@ def _place(culprit: Culprit) -> str:
 
 def _node(culprit: Culprit, position: int) -> str:
     return one_line(node_words(culprit.labels[position], culprit.operators[position]))
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

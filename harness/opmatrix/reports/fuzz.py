@@ -8,7 +8,7 @@ from typing import Any
 from opmatrix.catalog.toolchains import version_order
 from opmatrix.records.column import Column
 from opmatrix.records.result import Result, Status
-from opmatrix.records.words import status_words
+from opmatrix.records.words import counted, status_words
 from opmatrix.searches.fuzz.folder import FOUND, is_private, model_path
 from opmatrix.searches.fuzz.memory import ColumnMemory
 from opmatrix.searches.fuzz.search import HuntOutcome
@@ -25,14 +25,10 @@ _SHOWN_FAULTS = 25
 _MESSAGE_WIDTH = 110
 
 
-def _counted(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'' if count == 1 else 's'}"
-
-
 def _tally(memory: ColumnMemory) -> str:
-    rules = f", {_counted(len(memory.rules), 'rule')} reached" if memory.rules else ""
-    faults = f"{_counted(memory.count('new'), 'new fault')}, {memory.count('known'):,} known"
-    return f"{_counted(memory.graphs, 'graph')}{rules}, {faults}"
+    rules = f", {counted(len(memory.rules), 'rule')} reached" if memory.rules else ""
+    faults = f"{counted(memory.count('new'), 'new fault')}, {memory.count('known'):,} known"
+    return f"{counted(memory.graphs, 'graph')}{rules}, {faults}"
 
 
 def live_line(column: Column, memory: ColumnMemory, seconds_left: float) -> str:
@@ -45,7 +41,7 @@ def hunt_lines(outcome: HuntOutcome, folder: Path) -> Iterator[str]:
         if statuses := [f"{memory.statuses[s]:,} {s}" for s in Status if s in memory.statuses]:
             yield f"  Of the graphs: {', '.join(statuses)}."
         if doubtful := memory.count("unconfirmed"):
-            yield f"  Not confirmed, and so left out: {_counted(doubtful, 'fault')}."
+            yield f"  Not confirmed, and so left out: {counted(doubtful, 'fault')}."
         for place in dict.fromkeys(model_path(folder, r).parent for r in memory.harness_errors):
             yield f"  opmatrix itself failed on the graphs in {place}."
         finds = sorted(memory.finds, key=lambda r: (_GRAVEST_FIRST.index(r.status), r.case))
@@ -66,7 +62,7 @@ def _fault_lines(found: Result, results: tuple[Result, ...]) -> Iterator[str]:
     versions = ", ".join(f"{each.version} {status_words(each)}" for each in tried)
     is_simulated = found.depth == "emulated" and not found.device
     simulated = " (in the vendor's simulator)" if is_simulated else ""
-    yield f"  {found.case}, {_counted(found.nodes, 'node')}: {versions or status_words(found)}"
+    yield f"  {found.case}, {counted(found.nodes, 'node')}: {versions or status_words(found)}"
     yield f"    {textwrap.shorten(found.message, _MESSAGE_WIDTH, placeholder=' ...')}{simulated}"
 
 

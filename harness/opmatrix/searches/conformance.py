@@ -9,8 +9,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import get_args
 
-import onnx
-
 from opmatrix.catalog.manifests import Converter, Extra, Version
 from opmatrix.catalog.rules import Rules
 from opmatrix.catalog.toolchains import Toolchain
@@ -18,6 +16,7 @@ from opmatrix.engine.evaluator import Evaluator
 from opmatrix.executors.conda import conda_pins
 from opmatrix.executors.contract import Driver
 from opmatrix.graphs.builder import Graph, Value, finish
+from opmatrix.graphs.editing import editable_copy
 from opmatrix.records.case import Case, Cell, Sample
 from opmatrix.records.column import Column
 from opmatrix.records.errors import BadInput, Unavailable
@@ -126,7 +125,7 @@ def _limits(toolchain: Toolchain) -> str:
 
 def _adapter(toolchain: Toolchain) -> str:
     read = getattr(toolchain.adapter, "read", None)
-    model = onnx.load_from_string(_built(_convolution).model)
+    model = _built(_convolution).proto
     for ending, log in ((each, log) for each in get_args(Ending) for log in _ODD_LOGS if read):
         try:
             seen = Observation(ending=ending, stage="compile", message=log, log=log)
@@ -170,7 +169,7 @@ def _two_by_two(g: Graph) -> tuple[Value, Value]:
 
 def _unknown_operator() -> Sample:
     sample = _built(_convolution)
-    model = onnx.load_from_string(sample.model)
+    model = editable_copy(sample)
     model.graph.node[-1].op_type, model.graph.node[-1].domain = "Unheard", "example"
     model.opset_import.add(domain="example", version=1)
     return Sample(model.SerializeToString(), sample.inputs)

@@ -106,7 +106,7 @@ class Contents:
         report, sample = self._report, self._report.sample
         is_made_up, given = sample.inputs_from == "generated", sample.given_calibration
         self._save("inputs.npz", "The inputs, by name.", sample.inputs, is_made_up)
-        if self._result.precision == "int8":
+        if self._result.calibration:
             shuffled = () if given else calibration_samples(dict(sample.inputs))
             sets = map(given.load, range(len(given))) if given else shuffled
             for number, inputs in enumerate(sets):

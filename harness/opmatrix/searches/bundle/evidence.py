@@ -111,7 +111,7 @@ def gather(
             runs = not (other.simulated or other.obstacle)
             versions[version] = evaluator.evaluate(Cell(shipped, other)) if runs else None
 
-    model = onnx.load_model_from_string(sample.model)
+    model = sample.proto
     is_private = case.path is not None and not anonymize
     return BundleEvidence(
         toolchain,
@@ -186,7 +186,7 @@ def _has_own_operator(sample: Sample) -> bool:
         is_standard = node.domain in ("", "ai.onnx") and onnx.defs.has(node.op_type)
         return is_standard or node.domain == "com.microsoft"
 
-    return not all(map(is_published, all_nodes(onnx.load_model_from_string(sample.model).graph)))
+    return not all(map(is_published, all_nodes(sample.proto.graph)))
 
 
 def _has_weights(model: onnx.ModelProto) -> bool:

@@ -15,6 +15,7 @@ import msgspec
 import onnx
 from google.protobuf.message import Message
 
+from opmatrix.graphs.editing import editable_copy
 from opmatrix.records.case import Sample, form_of, slug
 from opmatrix.records.result import Result
 
@@ -113,7 +114,7 @@ def _user_names() -> set[str]:
 
 def stripped(sample: Sample, scrub: Scrubber) -> Sample:
     """The sample without doc strings and metadata, where exporters leave stack traces."""
-    model = onnx.load_model_from_string(sample.model)
+    model = editable_copy(sample)
     model.ClearField("domain")
     fed = _file_safe_names(sample.inputs, scrub)
 

@@ -4,8 +4,6 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-import onnx
-
 from opmatrix.catalog.cases import find_case
 from opmatrix.catalog.matrix import named_versions
 from opmatrix.engine.evaluator import Evaluator
@@ -172,7 +170,7 @@ def _known_as(finding: ModelFault, known: Sequence[KnownFault]) -> tuple[str, ..
 def _operators_of_case(name: str) -> set[str]:
     if (case := find_case(name)) is None:
         return set()
-    return set(operators_of(onnx.load_model_from_string(case.load().model).graph))
+    return set(operators_of(case.load().proto.graph))
 
 
 def _identity(fault: Result) -> Hashable:

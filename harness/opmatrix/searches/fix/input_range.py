@@ -63,7 +63,7 @@ class RangeCheck:
         users_inputs: Callable[[], Iterable[Inputs]] = tuple,
     ) -> None:
         self._part, self._run, self._whole, self._users_inputs = part, run, whole, users_inputs
-        self._model = onnx.load_model_from_string(part.model)
+        self._model = part.proto
         settings = {
             name
             for node in self._model.graph.node
@@ -78,7 +78,7 @@ class RangeCheck:
         self._format: Precision = "fp16" if has_halves or set(precisions) != {"fp32"} else "fp32"
 
     def of(self, new: Sample) -> RangeFinding:
-        model = onnx.load_model_from_string(new.model)
+        model = new.proto
         if not self._floats or _arithmetic(model) <= _arithmetic(self._model):
             return RangeFinding()
         run_new = self._in_format(model)

@@ -16,7 +16,7 @@ from opmatrix.records.result import MISSING_OUTPUT, Result, Status
 from opmatrix.searches.reduce.anonymize import CannotAnonymize, anonymous_forms
 from opmatrix.searches.reduce.search import follow
 from opmatrix.searches.reduce.shrinker import OutOfTime, Shrinker
-from opmatrix.searches.shared.trials import FollowedFault, Trials
+from opmatrix.searches.shared.trials import ColumnTrials, FollowedFault
 
 _TIME_LIMITS_FOR_A_REDUCTION = 3
 _CONFIRMING_TRIES = 2
@@ -77,7 +77,7 @@ def _is_sound(evaluator: Evaluator, sample: Sample) -> bool:
 
 def reduced(evaluator: Evaluator, cell: Cell, first: Result) -> tuple[Sample, Result]:
     """With as few nodes as show the fault. Sizes stay, as they are small and take many tries."""
-    trials, start = Trials(evaluator, cell.case, cell.column), cell.case.load()
+    trials, start = ColumnTrials(evaluator, cell.case, cell.column), cell.case.load()
     deadline = time.monotonic() + _TIME_LIMITS_FOR_A_REDUCTION * evaluator.options.timeout
     shrinker = Shrinker(trials, start, _followed(first), deadline, lambda _: None)
     with suppress(OutOfTime):

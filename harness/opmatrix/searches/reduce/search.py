@@ -4,8 +4,6 @@ import math
 import time
 from dataclasses import dataclass
 
-import onnx
-
 from opmatrix.engine.evaluator import Evaluator
 from opmatrix.engine.judge.limits import PLAIN_LIMIT
 from opmatrix.executors.environments import Progress
@@ -19,8 +17,8 @@ from opmatrix.searches.reduce.anonymize import CannotAnonymize, anonymous_forms
 from opmatrix.searches.reduce.shrinker import OutOfTime, Shrinker
 from opmatrix.searches.shared.locate import locate
 from opmatrix.searches.shared.trials import (
+    ColumnTrials,
     FollowedFault,
-    Trials,
     cpu_operators,
     is_wanted,
     on_worst_input,
@@ -67,7 +65,7 @@ def reduce(
     """
     check_keep(keep)
     deadline = time.monotonic() + (math.inf if budget is None else budget)
-    trials = Trials(evaluator, case, column)
+    trials = ColumnTrials(evaluator, case, column)
     start = case.load()
     result = trials.evaluate(start)
     if not result.status.is_verdict:
@@ -96,7 +94,9 @@ def reduce(
     steps = list(shrinker.steps)[::-1]
     # A fault that hangs on memory layout or on time may not repeat at its very edge.
     earlier = [steps[back] for back in (0, 1, 3, 7, 15) if back < len(steps)]
-    for sample in (*earlier, *[start] * (earlier[-1] is not start)):
+    if earlier[-1] is not start:
+        earlier.append(start)
+    for sample in earlier:
         if fault.shown_by(result := trials.evaluate(sample, fresh=True)):
             break
         finished = False
@@ -115,12 +115,12 @@ def check_keep(keep: str | None) -> None:
 
 
 def count_nodes(sample: Sample) -> int:
-    return sum(1 for _ in all_nodes(onnx.load_model_from_string(sample.model).graph))
+    return sum(1 for _ in all_nodes(sample.proto.graph))
 
 
 def _uncover(
     evaluator: Evaluator,
-    trials: Trials,
+    trials: ColumnTrials,
     case: Case,
     result: Result,
     keep: str | None,
@@ -146,7 +146,7 @@ def _behind_loss(
     vendor's. It may hide one, though."""
     culprits = locate(evaluator, case, result.column, result, progress)
     for hidden in (each for each in culprits if not each.loss):
-        cutter = Cutter(case.load(), Trials(evaluator, case, result.column).reference)
+        cutter = Cutter(case.load(), ColumnTrials(evaluator, case, result.column).reference)
         return cutter.cut(hidden.nodes), hidden.result
     place = f" at {culprits[0].labels[0]}" if culprits else ""
     how = "pass the range of" if culprits and culprits[0].overflows else "are lost in"
@@ -166,7 +166,7 @@ def follow(result: Result, keep: str | None) -> FollowedFault:
     return FollowedFault(result)
 
 
-def _anonymize(trials: Trials, sample: Sample, fault: FollowedFault) -> tuple[Sample, Result]:
+def _anonymize(trials: ColumnTrials, sample: Sample, fault: FollowedFault) -> tuple[Sample, Result]:
     runtime = trials.runtime_for(sample)
     try:
         for form in anonymous_forms(sample):

@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
-import onnx
 from onnx import helper
 
 from opmatrix.engine.evaluator import Evaluator
 from opmatrix.executors.environments import Progress
 from opmatrix.graphs.cut import Cutter
+from opmatrix.graphs.editing import editable_copy
 from opmatrix.graphs.intermediates import declare
 from opmatrix.graphs.names import strip_names
 from opmatrix.graphs.nodes import node_label
@@ -24,7 +24,7 @@ from opmatrix.records.result import Result, Status
 from opmatrix.searches.shared.loss_causes import Loss
 from opmatrix.searches.shared.narrow import narrow
 from opmatrix.searches.shared.precision_loss import find_loss, within_range
-from opmatrix.searches.shared.trials import FollowedFault, Trials, digest, on_worst_input
+from opmatrix.searches.shared.trials import ColumnTrials, FollowedFault, digest, on_worst_input
 
 # The first stretch of a sweep, and how far stretches overlap: compilers fuse up to five nodes.
 _STRETCH = 16
@@ -87,13 +87,15 @@ def locate(
     if not result.status.is_fault:
         return []
     case = on_worst_input(case, result)
-    search = _PlaceSearch(Trials(evaluator, case, column), case.load(), progress, seconds_for_more)
+    search = _PlaceSearch(
+        ColumnTrials(evaluator, case, column), case.load(), progress, seconds_for_more
+    )
     return search.everywhere(result) if needs_search(result) else search.named_by(result)
 
 
 class _PlaceSearch:
     def __init__(
-        self, trials: Trials, sample: Sample, progress: Progress, seconds_for_more: float
+        self, trials: ColumnTrials, sample: Sample, progress: Progress, seconds_for_more: float
     ) -> None:
         self._trials, self._progress = trials, progress
         self._seconds_for_more, self._deadline = seconds_for_more, math.inf
@@ -275,7 +277,7 @@ class _PlaceSearch:
 
 def _content_keys(sample: Sample) -> Iterator[bytes]:
     """A key for the model without its names, and one for that with its inputs."""
-    model = onnx.load_model_from_string(sample.model)
+    model = editable_copy(sample)
     strip_names(model)
     nameless = hashlib.sha256(model.SerializeToString()).digest()
     yield nameless
