@@ -53,6 +53,6 @@ def find_device(name: str, named: Mapping[str, Device]) -> Device:
     if name in named:
         return named[name]
     if problem := address_problem(name):
-        own = f", nor a device of the settings ({', '.join(named)})" * bool(named)
+        own = f", nor a device of the settings ({', '.join(named)})" if named else ""
         raise BadInput(f"--device: {problem}{own}")
     return Device(name)

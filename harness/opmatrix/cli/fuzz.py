@@ -119,7 +119,7 @@ def _show(args: argparse.Namespace, options: Options, outcome: HuntOutcome) -> N
     for first in outcome.finds[:1]:
         model, flags = model_path(args.out, first), matrix_flags(first.column, options)
         command = ["opmatrix", "bundle", str(model), *flags, "-o", "report.zip"]
-        lines += [f"Next: {shlex.join(command)}"] * (not args.bundles)
+        lines += [f"Next: {shlex.join(command)}"] if not args.bundles else []
     out.print("\n".join(lines), soft_wrap=True)
 
 

@@ -8,6 +8,7 @@ from rich.text import Text
 
 from opmatrix.cli.common import err, tell
 from opmatrix.records.result import Result
+from opmatrix.records.words import counted
 
 _SECONDS_BETWEEN_LINES = 10
 
@@ -22,7 +23,7 @@ class Tally:
         if err.is_terminal:
             self._live.start()
         else:
-            tell(f"Running {self._total:,} cell{'s' * (self._total != 1)}")
+            tell(f"Running {counted(self._total, 'cell')}")
         return self
 
     def __exit__(self, *_: object) -> None:

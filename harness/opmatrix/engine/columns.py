@@ -83,9 +83,8 @@ def _device_obstacle(
         return "a version that is only simulated makes nothing that a device could run"
     if is_emulated(column, options) and not toolchain.targets[column.target].emulator:
         others = [name for name, target in toolchain.targets.items() if target.emulator]
-        return (
-            f"{toolchain.name} has no emulator for {column.target}"
-            + f", only for {', '.join(others)}" * bool(others)
+        return f"{toolchain.name} has no emulator for {column.target}" + (
+            f", only for {', '.join(others)}" if others else ""
         )
     if uses_runner(column, toolchain, options) and not toolchain.manifest.runner:
         return f"{toolchain.name} has no runner for a device"

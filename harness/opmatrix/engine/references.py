@@ -148,7 +148,8 @@ class References:
                     np.fmax(np.abs(old), np.abs(new)) if old.shape == new.shape else np.zeros(0)
                     for old, new in zip(largest, outputs, strict=True)
                 )
-                some += [outputs] * (number in wanted)
+                if number in wanted:
+                    some.append(outputs)
         return SizesOverInputs(largest, some)
 
     @property

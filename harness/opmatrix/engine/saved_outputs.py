@@ -22,5 +22,5 @@ def save_outputs(order: Order, answer: Answer, folder: Destination, cell_id: str
             outputs = zip(order.output_names, answer.outputs_of(number), strict=False)
             save_arrays(
                 {output: array for output, array in outputs if array is not None},
-                batch.path(path + f".{taken[path]}" * (taken[path] > 1) + ".npz"),
+                batch.path(path + (f".{taken[path]}" if taken[path] > 1 else "") + ".npz"),
             )

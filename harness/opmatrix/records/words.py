@@ -12,7 +12,7 @@ def status_words(result: Result) -> str:
         passed = result.status is Status.PASS
         return f"simulated: {'no known limit' if passed else result.status}"
     if result.cause == "precision":
-        emulated = ", emulated" * (result.depth == "emulated")
+        emulated = ", emulated" if result.depth == "emulated" else ""
         return f"{result.status} (from the precision{emulated})"
     if result.signal:
         return f"{result.status} ({result.signal})"
@@ -50,4 +50,4 @@ def counted(count: int, noun: str) -> str:
 
 def first_few(names: Sequence[str], most: int, where_the_rest_is: str = "") -> str:
     more = len(names) - most
-    return ", ".join(names[:most]) + f" and {more:,} more{where_the_rest_is}" * (more > 0)
+    return ", ".join(names[:most]) + (f" and {more:,} more{where_the_rest_is}" if more > 0 else "")

@@ -120,7 +120,9 @@ def describe(result: Result) -> str:
     if result.stage and result.status not in (Status.FALLBACK, Status.MISMATCH):
         words += f" in {result.stage}"
         words += f", pass {result.compiler_pass}" if result.compiler_pass else ""
-    return words + ", simulated from known limits" * result.simulated + ", flaky" * result.flaky
+    if result.simulated:
+        words += ", simulated from known limits"
+    return f"{words}, flaky" if result.flaky else words
 
 
 def _history(turns: Sequence[Turn]) -> Iterator[str]:

@@ -27,7 +27,8 @@ def amount_words(cost: str, value: float) -> str:
 
 def cost_words(costs: Costs) -> str:
     return ", ".join(
-        f"{_LABELS[cost]} {amount_words(cost, value)}" + " (estimate)" * (cost in costs.estimated)
+        f"{_LABELS[cost]} {amount_words(cost, value)}"
+        + (" (estimate)" if cost in costs.estimated else "")
         for cost, value in costs.known.items()
     )
 
@@ -36,8 +37,8 @@ def move_words(move: CostMove) -> str:
     old, new = (
         amount_words(move.cost, side.costs.known[move.cost]) for side in (move.old, move.new)
     )
-    estimate = ", by the toolchain's estimate" * (move.cost in move.new.costs.estimated)
-    past = ", past the limit of the settings" * move.is_past_limit
+    estimate = ", by the toolchain's estimate" if move.cost in move.new.costs.estimated else ""
+    past = ", past the limit of the settings" if move.is_past_limit else ""
     return f"{_LABELS[move.cost]} {old} -> {new} ({move.growth:+.1%}{estimate}){past}"
 
 
@@ -51,7 +52,7 @@ def cost_lines(results: Sequence[Result]) -> Iterator[str]:
         newest, width = same[-1], max(len(result.version) for result in same)
         yield f"Costs on {newest.column.title('')}:"
         yield from (f"  {each.version:<{width}}  {cost_words(each.costs)}" for each in same)
-        where = f" in {newest.version}" * (len(same) > 1)
+        where = f" in {newest.version}" if len(same) > 1 else ""
         if newest.nodes > 1 and newest.slowest_nodes and (total := newest.costs.cycles):
             shares = (
                 f"{node} {cycles / total:.0%}" for node, cycles in newest.slowest_nodes.items()

@@ -9,7 +9,7 @@ from opmatrix.records.column import Column
 from opmatrix.records.errors import Exit
 from opmatrix.records.result import Change, Result, Status
 from opmatrix.records.run import Run
-from opmatrix.records.words import first_few
+from opmatrix.records.words import counted, first_few
 
 _NAMED_NODES = 12
 # Each kind of news, the most urgent first, with its heading and its words after a count.
@@ -99,7 +99,7 @@ def _lacking(run: Run) -> list[str]:
         lines.append(f"a toolchain could not be set up for {first_few(cells, 3)}")
     if lost := [result.id for result in run.lost_verdicts]:
         lines.append(f"no verdict any more, which --strict minds: {first_few(lost, 3)}")
-    return lines + [run.info.trouble] * bool(run.info.trouble)
+    return lines + ([run.info.trouble] if run.info.trouble else [])
 
 
 def _headline(real: list[Result], simulated: list[Result], is_whole: bool) -> str:
@@ -109,11 +109,11 @@ def _headline(real: list[Result], simulated: list[Result], is_whole: bool) -> st
         if not verdicts:
             observed = "No real toolchain ran"
         elif not is_whole:
-            observed = f"The results hold {len(verdicts):,} real verdict{'s' * (len(verdicts) > 1)}"
+            observed = f"The results hold {counted(len(verdicts), 'real verdict')}"
         elif any(result.change for result in verdicts):
-            observed = "Nothing changed" + " in real results" * bool(predicted)
+            observed = "Nothing changed" + (" in real results" if predicted else "")
         else:
-            observed = "No faults" + " in real results" * bool(predicted)
+            observed = "No faults" + (" in real results" if predicted else "")
     absent = sum(result.status is Status.UNAVAILABLE for result in real)
     if 0 < absent < len(real):
         observed += f"; {absent:,} could not run"

@@ -26,7 +26,7 @@ def build_junit(run: Run, digest: Digest, written: Mapping[str, TestCase]) -> JU
         test.append(Error("; ".join(digest.gaps), "incomplete"))
         document.append(_suite("opmatrix", [test]))
     for column, results in by_column(run.results).items():
-        name = _legal(column.id) + "-simulated" * column.simulated
+        name = _legal(column.id) + ("-simulated" if column.simulated else "")
         tests = [
             written[result.id] if result.id in written else _test(result, name, run.info.strict)
             for result in results
@@ -59,7 +59,7 @@ def _test(result: Result, suite: str, strict: bool) -> TestCase:
     if kind := news(result):
         said = said if kind in ("unlisted", "harness-error") else f"{kind}: {said}"
     outcome = _outcome(result, _legal(said), strict)
-    remarks = [said] * (outcome is None and said != Status.PASS) + task_remarks(result)
+    remarks = ([said] if outcome is None and said != Status.PASS else []) + task_remarks(result)
     if remarks:
         test.system_out = _legal("\n".join(remarks))
     if outcome is None:

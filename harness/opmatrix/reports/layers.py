@@ -25,7 +25,7 @@ def layer_lines(errors: LayerErrors) -> Iterator[str]:
         )
     if not any(layer.alone for layer in errors.layers):
         yield one_line(
-            f"No {'other ' * bool(overflow)}node adds any error on {result.column.title()}."
+            f"No {'other ' if overflow else ''}node adds any error on {result.column.title()}."
         )
         return
     on_input = f", on {result.worst_input}" if result.worst_input else ""

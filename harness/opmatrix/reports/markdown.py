@@ -39,12 +39,12 @@ def _blocks(run: Run, digest: Digest) -> Iterator[str]:
             yield "## Simulated\n\nPredicted from known limits. No toolchain ran."
         for key, (heading, _) in NEWS.items():
             if found := [result for result in results if news(result) == key]:
-                yield f"### {heading}: {len(found):,}{' simulated' * simulated}"
+                yield f"### {heading}: {len(found):,}{' simulated' if simulated else ''}"
                 yield _list([_describe(group) for group in _groups(found)])
         if scored := scored_results(results):
             yield f"### Tasks: {len(scored):,}"
             yield _list(list(map(_task_item, scored)))
-        yield f"### By version{', simulated' * simulated}"
+        yield f"### By version{', simulated' if simulated else ''}"
         yield _table(by_column(results), run.info.past_opset)
 
 
@@ -132,5 +132,5 @@ def _code(text: str) -> str:
 def _span(text: str) -> str:
     """A code span that no backtick in `text` can end."""
     longest = max(map(len, re.findall("`+", text)), default=0)
-    fence, space = "`" * (longest + 1), " " * bool(longest)
+    fence, space = "`" * (longest + 1), (" " if longest else "")
     return f"{fence}{space}{text}{space}{fence}"

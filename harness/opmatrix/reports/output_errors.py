@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from opmatrix.records.outputs import OutputCheck, PartCheck
 from opmatrix.records.result import Result
-from opmatrix.records.words import first_few, node_words
+from opmatrix.records.words import counted, first_few, node_words
 from opmatrix.reports.console import one_line
 from opmatrix.reports.task_scores import calibration_words, sentence
 from opmatrix.searches.shared.locate import Culprit
@@ -38,11 +38,12 @@ def error_lines(results: Sequence[Result]) -> Iterator[str]:
             shared.setdefault(key, []).append(result)
     for same in shared.values():
         first, versions = same[0], ", ".join(result.version for result in same)
-        whose = ", of the converted model on the CPU" * (first.depth == "compiled")
+        whose = ", of the converted model on the CPU" if first.depth == "compiled" else ""
         yield f"Outputs on {first.column.title(versions)}{whose}:"
         if first.worst_input:
             wrong = f" ({first.wrong_inputs or 'none'} wrong)"
-            wrong *= not all(output.by_task for output in first.outputs)
+            if all(output.by_task for output in first.outputs):
+                wrong = ""
             yield one_line(
                 f"  Of {first.input_sets} inputs{wrong}, the worst is {first.worst_input}:"
             )
@@ -63,10 +64,12 @@ def _table(outputs: Sequence[OutputCheck]) -> Iterator[str]:
     right = [output for output in outputs if not output.difference][_MOST_OUTPUTS:]
     rows = []
     for output in (each for each in outputs if each not in right):
-        rows += [*_rows(output), *[("", "", figure_words(output))] * (output.cosine is not None)]
+        rows += _rows(output)
+        if output.cosine is not None:
+            rows.append(("", "", figure_words(output)))
     widths = [max(len(row[column]) for row in rows) for column in range(2)]
     for name, part, words in rows:
-        cells = [name.ljust(widths[0]), *[part.ljust(widths[1])] * bool(widths[1]), words]
+        cells = [name.ljust(widths[0]), *([part.ljust(widths[1])] if widths[1] else []), words]
         yield f"  {'  '.join(cells)}"
     if right:
         yield f"  and {len(right)} more with no fault, which --json lists"
@@ -86,10 +89,8 @@ def _rows(output: OutputCheck) -> Iterator[tuple[str, str, str]]:
         )
     for number, part in enumerate(output.parts):
         limit = f"limit {part.limit:.2g}"
-        limit += " by rounding" * part.by_rounding
-        limit += f", and {part.near_ties:,} near tie{'s' * (part.near_ties > 1)}" * bool(
-            part.near_ties
-        )
+        limit += " by rounding" if part.by_rounding else ""
+        limit += f", and {counted(part.near_ties, 'near tie')}" if part.near_ties else ""
         verdict = f"{limit}  {_WORDS[part.cause]}"
         if output.by_task and part.cause != "toolchain":
             verdict = _BY_TASK

@@ -77,7 +77,7 @@ def print_summary(console: Console, run: Run) -> None:
             lines += [f"    {remark}" for remark in task_remarks(result)]
             console.print("\n".join(map(one_line, lines)), soft_wrap=True)
         more = len(scored) - _MOST_TASKS
-        console.print(f"  and {more:,} more with smaller drops\n" * (more > 0))
+        console.print(f"  and {more:,} more with smaller drops\n" if more > 0 else "")
     reasons = Counter(
         f"{result.toolchain} {result.version}: {result.message}"
         for result in run.results
@@ -99,7 +99,7 @@ def print_diff(console: Console, found: Diff) -> None:
     for pair in [(old, new) for old, new in sides if old != new][:_MOST_GROUPS]:
         before, after = (
             (", ".join(each.option_texts) or "the defaults")
-            + f", on {each.device}" * bool(each.device)
+            + (f", on {each.device}" if each.device else "")
             for each in pair
         )
         console.print(
@@ -119,15 +119,13 @@ def print_diff(console: Console, found: Diff) -> None:
         shown = max(2 * _MOST_GROUPS, sum(move.is_past_limit for move in moves))
         for move in moves[:shown]:
             console.print(f"  {move.new.id}: {move_words(move)}", soft_wrap=True)
-        console.print(f"  and {len(moves) - shown:,} more\n" * (len(moves) > shown))
+        console.print(f"  and {len(moves) - shown:,} more\n" if len(moves) > shown else "")
     if found.fixed:
         console.print(f"Fixed: {len(found.fixed):,}", style="bold")
         for old, new in found.fixed[: 2 * _MOST_GROUPS]:
             console.print(f"  {new.id}: {status_words(old)} -> {status_words(new)}", soft_wrap=True)
-        console.print(
-            f"  and {len(found.fixed) - 2 * _MOST_GROUPS:,} more\n"
-            * bool(found.fixed[2 * _MOST_GROUPS :])
-        )
+        more = len(found.fixed) - 2 * _MOST_GROUPS
+        console.print(f"  and {more:,} more\n" if more > 0 else "")
     for kind, is_simulated in (("Real", False), ("Simulated", True)):
         counts = [
             (words, sum(new.simulated == is_simulated for _, new in pairs))

@@ -26,9 +26,9 @@ def task_remarks(result: Result) -> list[str]:
     """All that a report of many results says of one's task. Empty if it has none."""
     if not (task := result.task):
         return []
-    whose = ", of the converted model on the CPU" * (result.depth == "compiled")
-    score = f"{task.name}{' (guessed)' * task.guessed}{whose}: {task_words(task)}"
-    changed = [f"the decision changed on {first_few(task.changed, 3)}"] * bool(task.changed)
+    whose = ", of the converted model on the CPU" if result.depth == "compiled" else ""
+    score = f"{task.name}{' (guessed)' if task.guessed else ''}{whose}: {task_words(task)}"
+    changed = [f"the decision changed on {first_few(task.changed, 3)}"] if task.changed else []
     return [score, _drop_words(task), *_cautions(task), *calibration_words(result), *changed]
 
 
@@ -72,7 +72,7 @@ def task_lines(results: Sequence[Result]) -> Iterator[str]:
             shared.setdefault((result.column.line, result.task), []).append(result)
     for (_, task), same in shared.items():
         first, versions = same[0], ", ".join(result.version for result in same)
-        whose = ", of the converted model on the CPU" * (first.depth == "compiled")
+        whose = ", of the converted model on the CPU" if first.depth == "compiled" else ""
         yield one_line(f"Task {task.name} on {first.column.title(versions)}{whose}:")
         yield f"  {task_words(task)}."
         yield from (f"  {sentence(words)}" for words in (_drop_words(task), *_cautions(task)))

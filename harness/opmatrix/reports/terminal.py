@@ -63,7 +63,7 @@ def _cell(result: Result | None, how: str) -> Text:
     elif result.depth == "compiled" and how != "compiled only":
         words += " (compiled)"
     words += " FLAKY" if result.flaky else _MARKS.get(result.change or Change.EXPECTED, "")
-    return Text(words, _STYLES.get(result.status, "red") + " italic" * result.simulated)
+    return Text(words, _STYLES.get(result.status, "red") + (" italic" if result.simulated else ""))
 
 
 def _family_cell(results: Sequence[Result]) -> Text:
@@ -71,7 +71,7 @@ def _family_cell(results: Sequence[Result]) -> Text:
         return Text("-", "dim")
     counts = Counter(result.status for result in results)
     worst = min(counts, key=_WORST_FIRST.index)
-    words = f"{'~' * results[0].simulated}{worst} {counts[worst]}/{len(results)}"
+    words = f"{'~' if results[0].simulated else ''}{worst} {counts[worst]}/{len(results)}"
     return Text(words, _STYLES.get(worst, "red"))
 
 

@@ -21,7 +21,9 @@ def _devices(survey: dict[str, Any]) -> str:
         [f"emulator for {', '.join(targets)}"] if (targets := survey["emulated_targets"]) else []
     )
     if runner := survey["runner"]:
-        kinds.append("a board" + ", by a runner that is untried on one" * (not runner["tried"]))
+        kinds.append(
+            "a board" + (", by a runner that is untried on one" if not runner["tried"] else "")
+        )
     return "; ".join(kinds)
 
 

@@ -58,11 +58,12 @@ def judge_inputs(inputs: Inputs, criteria: Criteria, task: Task | None) -> Verdi
     if len(verdicts) == 1:
         return verdict
     every = zip(*(each.outputs for each in verdicts), strict=True)
-    unchecked = sum(each.unchecked for each in verdicts) * (not verdict.unchecked)
+    unchecked = sum(each.unchecked for each in verdicts)
+    is_partly_checked = unchecked and not verdict.unchecked
     remark = f"the values of {unchecked} of {len(verdicts)} inputs were not compared"
     return replace(
         verdict,
-        message=join_remarks(verdict.message, remark * bool(unchecked)),
+        message=join_remarks(verdict.message, remark if is_partly_checked else ""),
         outputs=tuple(map(_with_figures_of_all, verdict.outputs, every)),
         input_sets=len(verdicts),
         wrong_inputs=wrong if verdict.status is Status.MISMATCH else 0,
@@ -182,9 +183,10 @@ def _with_task(
     )
     verdict = replace(verdict, task=score, outputs=outputs)
     if score.is_kept:
-        is_far_worse = verdict.signature == WRONG_VALUES and not _wrong_checks(verdict, criteria)
+        if verdict.signature != WRONG_VALUES or _wrong_checks(verdict, criteria):
+            return verdict
         remark = "the task's score is kept, but the error is far past what rounding explains"
-        return replace(verdict, message=join_remarks(remark * is_far_worse, verdict.message))
+        return replace(verdict, message=join_remarks(remark, verdict.message))
     if verdict.status is not Status.MISMATCH:
         verdict = replace(
             verdict,

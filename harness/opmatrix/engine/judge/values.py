@@ -79,9 +79,10 @@ def _check_floats(values: Values) -> tuple[OutputCheck, Array]:
         worst=_place_of_largest(np.where(mask, differences, -1)),
         parts=tuple(each for each, _, _ in judged),
     )
-    whole = "the largest expected value" + " of one part" * (len(judged) > 1)
+    whole = "the largest expected value" + (" of one part" if len(judged) > 1 else "")
     note = f"differs by {worst.error:.3g} of {whole}"
-    note += f"; the limit is {worst.limit:g}" * (values.name not in values.criteria.left_to_task)
+    if values.name not in values.criteria.left_to_task:
+        note += f"; the limit is {worst.limit:g}"
     return _as_wrong(check, why, note) if why else check, allowed
 
 

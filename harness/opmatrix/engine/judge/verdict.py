@@ -214,8 +214,8 @@ def _differing(
             return replace(verdict, status=status, message=join_remarks(verdict.message, remark))
         elif compare(expectations.outputs or (), expectations, criteria, second).worst:
             message += "; the references also differ from each other"
-    if worst.error is not None and worst.over_rounding is None:
-        message += "; what rounding allows could not be measured" * (criteria.precision != "fp32")
+    if worst.error is not None and worst.over_rounding is None and criteria.precision != "fp32":
+        message += "; what rounding allows could not be measured"
     named = signature(Status.MISMATCH, "compare", worst.difference)
     return replace(
         verdict,
