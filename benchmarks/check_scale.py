@@ -19,8 +19,8 @@ from pathlib import Path
 import psutil
 from rich.console import Console
 
-from opmatrix.graphs.files import load_sample, save_sample
-from opmatrix.reports.check import print_diagnosis
+from opmatrix.graphs.storage.files import load_sample, save_sample
+from opmatrix.reports.model.check import print_diagnosis
 from opmatrix.searches.check.search import check
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))

@@ -15,10 +15,10 @@ from pathlib import Path
 
 import onnx
 
-from opmatrix.catalog.cases import find_case
-from opmatrix.catalog.options import Options
+from opmatrix.catalog.cases.finding import find_case
+from opmatrix.catalog.settings.options import Options
 from opmatrix.engine.evaluator import Evaluator
-from opmatrix.graphs.nodes import operators_of
+from opmatrix.graphs.reading.nodes import operators_of
 from opmatrix.history.baseline_file import read_baseline
 from opmatrix.records.case import Cell
 from opmatrix.records.result import Status

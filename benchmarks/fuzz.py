@@ -16,10 +16,10 @@ from pathlib import Path
 
 import psutil
 
-from opmatrix.catalog.flags import ModelSettings
 from opmatrix.catalog.home import builtin_folder
-from opmatrix.catalog.model_settings import file_case
-from opmatrix.catalog.options import Options
+from opmatrix.catalog.settings.flags import ModelSettings
+from opmatrix.catalog.settings.model_settings import file_case
+from opmatrix.catalog.settings.options import Options
 from opmatrix.engine.evaluator import Evaluator
 from opmatrix.graphs.generator.drawing import Generator
 from opmatrix.records.errors import BadInput

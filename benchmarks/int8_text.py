@@ -20,10 +20,10 @@ from PIL import Image, ImageDraw, ImageFont
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from opmatrix.catalog.options import Options
+from opmatrix.catalog.settings.options import Options
 from opmatrix.engine.evaluator import Evaluator
 from opmatrix.executors.choice import extra_site
-from opmatrix.graphs.files import load_sample, save_model
+from opmatrix.graphs.storage.files import load_sample, save_model
 from support import zoo
 
 VERSION, TARGET = "2.3.2", "rk3588"

@@ -20,16 +20,16 @@ from onnxruntime import quantization, set_default_logger_severity
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from opmatrix.catalog.cases import find_cases
+from opmatrix.catalog.cases.finding import find_cases
 from opmatrix.engine.judge.expectations import Criteria
 from opmatrix.engine.judge.limits import PLAIN_LIMIT
 from opmatrix.engine.judge.outputs import compare
 from opmatrix.engine.references import References
 from opmatrix.executors.guest.job import calibration_samples
 from opmatrix.executors.runtime import ReferenceFailure, Runtime
-from opmatrix.graphs.files import load_sample
-from opmatrix.graphs.nodes import opset_of, small_constants
-from opmatrix.graphs.weights import inline_weights
+from opmatrix.graphs.reading.nodes import opset_of, small_constants
+from opmatrix.graphs.storage.files import load_sample
+from opmatrix.graphs.storage.weights import inline_weights
 from opmatrix.records.observation import Limits
 from support import zoo
 from support.judging import in_fp16

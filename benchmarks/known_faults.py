@@ -9,10 +9,10 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from opmatrix.catalog.cases import find_case
-from opmatrix.catalog.flags import ModelSettings
+from opmatrix.catalog.cases.finding import find_case
 from opmatrix.catalog.matrix import parse_cell_id
-from opmatrix.catalog.options import Options
+from opmatrix.catalog.settings.flags import ModelSettings
+from opmatrix.catalog.settings.options import Options
 from opmatrix.engine.columns import column_of_id
 from opmatrix.engine.evaluator import Evaluator
 from opmatrix.records.case import Case, Cell

@@ -12,7 +12,7 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from opmatrix.catalog.options import Options
+from opmatrix.catalog.settings.options import Options
 from opmatrix.engine.evaluator import Evaluator
 from opmatrix.graphs.builder import Graph, finish
 from opmatrix.records.case import Cell

@@ -10,7 +10,7 @@ from pathlib import Path
 from playwright.sync_api import Browser, sync_playwright
 
 from opmatrix.history.runs import PAGE
-from opmatrix.reports.files import write_reports
+from opmatrix.reports.run.files import write_reports
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.results import large_run  # type: ignore[import-not-found]

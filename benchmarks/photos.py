@@ -19,11 +19,11 @@ from pathlib import Path
 
 import numpy as np
 
-from opmatrix.catalog.options import Options
+from opmatrix.catalog.settings.options import Options
 from opmatrix.engine.evaluator import Evaluator
 from opmatrix.executors.workers import GUEST_ENVIRONMENT
-from opmatrix.graphs.files import load_sample
-from opmatrix.graphs.input_files import find_sources
+from opmatrix.graphs.inputs.input_files import find_sources
+from opmatrix.graphs.storage.files import load_sample
 from opmatrix.records.case import ImageRules
 
 VERSION, TARGET, CALIBRATING = "2.3.2", "rk3588", 32

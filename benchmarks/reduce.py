@@ -20,7 +20,7 @@ from pathlib import Path
 import onnx
 
 from opmatrix.engine.evaluator import Evaluator
-from opmatrix.graphs.files import load_sample
+from opmatrix.graphs.storage.files import load_sample
 from opmatrix.records.case import Cell, Sample
 from opmatrix.records.result import Status
 from opmatrix.searches.reduce.search import count_nodes, reduce

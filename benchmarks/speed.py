@@ -24,16 +24,16 @@ import numpy as np
 import onnx
 import psutil
 
-from opmatrix.catalog.cases import find_cases
-from opmatrix.catalog.flags import ModelSettings
-from opmatrix.catalog.model_settings import file_case
-from opmatrix.catalog.options import Options
-from opmatrix.catalog.toolchains import CONVERTER
+from opmatrix.catalog.cases.finding import find_cases
+from opmatrix.catalog.settings.flags import ModelSettings
+from opmatrix.catalog.settings.model_settings import file_case
+from opmatrix.catalog.settings.options import Options
+from opmatrix.catalog.toolchains.finding import CONVERTER
 from opmatrix.engine.evaluator import Evaluator
 from opmatrix.executors.capacity import worker_count
 from opmatrix.executors.choice import local_python
 from opmatrix.executors.workers import GUEST_ENVIRONMENT
-from opmatrix.graphs.files import save_sample
+from opmatrix.graphs.storage.files import save_sample
 from opmatrix.records.case import Cell
 from opmatrix.searches.shared.driver_calls import job_settings
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import settings
 
 from opmatrix.catalog.home import cache_folder
-from opmatrix.catalog.options import Options
+from opmatrix.catalog.settings.options import Options
 from opmatrix.engine.evaluator import Evaluator
 from opmatrix.executors.runtime import Runtime
 from opmatrix.records.observation import Limits

@@ -7,11 +7,11 @@ if TYPE_CHECKING:
     from opmatrix.api.check import CheckReport, check
     from opmatrix.api.fix import FixedModel, fix
     from opmatrix.api.reduce import ReducedModel, reduce
-    from opmatrix.catalog.families import family
+    from opmatrix.catalog.cases.families import family
     from opmatrix.executors.guest.job import Job
     from opmatrix.graphs.builder import Graph, Value
-    from opmatrix.graphs.nodes import node_label
-    from opmatrix.graphs.sources import node_finder
+    from opmatrix.graphs.reading.nodes import node_label
+    from opmatrix.graphs.reading.sources import node_finder
     from opmatrix.records.errors import BadInput, Unavailable
     from opmatrix.records.observation import CpuNode, Observation, Reading
     from opmatrix.records.result import Result, Status

@@ -6,9 +6,9 @@ import onnxruntime
 import pytest
 
 import opmatrix
-from opmatrix.catalog.cases import find_families
+from opmatrix.catalog.cases.finding import find_families
 from opmatrix.engine.judge.limits import PLAIN_LIMIT
-from opmatrix.graphs.nodes import type_of
+from opmatrix.graphs.reading.nodes import type_of
 from support.judging import halved, in_fp16, plainly
 
 FAMILIES = find_families()

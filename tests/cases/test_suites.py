@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from opmatrix.catalog.cases import find_cases, find_families
+from opmatrix.catalog.cases.finding import find_cases, find_families
 from opmatrix.graphs.builder import Graph
 from opmatrix.records.case import slug
 

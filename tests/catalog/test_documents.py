@@ -7,10 +7,10 @@ import onnx
 import pytest
 
 from opmatrix.catalog.home import builtin_folder
-from opmatrix.catalog.options import Options
-from opmatrix.catalog.rules import Rules
-from opmatrix.catalog.settings import read_options
-from opmatrix.catalog.toolchains import find_toolchains
+from opmatrix.catalog.settings.options import Options
+from opmatrix.catalog.settings.project import read_options
+from opmatrix.catalog.toolchains.finding import find_toolchains
+from opmatrix.catalog.toolchains.rules import Rules
 from opmatrix.graphs.builder import Graph, finish
 from opmatrix.records.column import Column
 from opmatrix.records.errors import BadInput

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from opmatrix import family
-from opmatrix.catalog.cases import find_families
+from opmatrix.catalog.cases.finding import find_families
 from opmatrix.records.errors import BadInput
 
 

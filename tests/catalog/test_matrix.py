@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from opmatrix.catalog.flags import MATRIX_FLAGS, RUN_FLAGS
 from opmatrix.catalog.keywords import matcher
-from opmatrix.catalog.toolchains import version_order
+from opmatrix.catalog.settings.flags import MATRIX_FLAGS, RUN_FLAGS
+from opmatrix.catalog.toolchains.finding import version_order
 from opmatrix.graphs import builder
 from opmatrix.plugin.plan import make_plan
 from opmatrix.plugin.request import Request

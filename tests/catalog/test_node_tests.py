@@ -8,14 +8,14 @@ import onnx
 import pytest
 from onnx.reference import ReferenceEvaluator
 
-from opmatrix.catalog import node_tests
-from opmatrix.catalog.node_tests import node_cases
-from opmatrix.graphs.nodes import fed_inputs, type_of
+from opmatrix.catalog.cases import node_tests
+from opmatrix.catalog.cases.node_tests import node_cases
+from opmatrix.graphs.reading.nodes import fed_inputs, type_of
 from opmatrix.records.errors import BadInput, HarnessError, Unavailable
 
 # One worker makes the module's fixture, which takes most of a minute.
 pytestmark = pytest.mark.xdist_group("node-tests")
-COUNT_CASES = "from opmatrix.catalog.node_tests import node_cases; print(len(node_cases()))"
+COUNT_CASES = "from opmatrix.catalog.cases.node_tests import node_cases; print(len(node_cases()))"
 
 
 @pytest.fixture(scope="module")

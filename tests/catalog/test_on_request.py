@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from opmatrix.catalog.options import Options
-from opmatrix.catalog.toolchains import find_toolchains
+from opmatrix.catalog.settings.options import Options
+from opmatrix.catalog.toolchains.finding import find_toolchains
 from opmatrix.engine.columns import resolve_columns
 
 FAKE = Path(__file__).parents[1] / "fakes" / "staged"

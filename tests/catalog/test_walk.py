@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from opmatrix.catalog.cases import find_cases
+from opmatrix.catalog.cases.finding import find_cases
 from opmatrix.records.errors import BadInput
 from support.unruly import HOSTED, write_models
 

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 import pytest
 
-from opmatrix.graphs.files import save_sample
+from opmatrix.graphs.storage.files import save_sample
 from opmatrix.searches.fuzz.folder import read_memory
 from opmatrix.searches.reduce.anonymize import anonymous_forms
 from support.files import contents

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from opmatrix.graphs.builder import Graph, finish
-from opmatrix.graphs.files import save_sample
+from opmatrix.graphs.storage.files import save_sample
 from opmatrix.history.runs import write_run
 from opmatrix.writing.ledger import LEDGER
 from support.files import contents

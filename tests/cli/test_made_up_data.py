@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from opmatrix.graphs.builder import Graph, finish
-from opmatrix.graphs.files import load_sample, save_model, save_sample
+from opmatrix.graphs.storage.files import load_sample, save_model, save_sample
 from support.fixing import large_pool, on
 
 IN_INT8 = ("-t", "rknn@2.3.2", "--precision", "int8")

@@ -7,9 +7,9 @@ import sys
 import pytest
 
 from opmatrix.graphs.builder import Graph, finish
-from opmatrix.graphs.files import save_sample
+from opmatrix.graphs.storage.files import save_sample
 from opmatrix.history.runs import write_run
-from opmatrix.reports.digest import digest
+from opmatrix.reports.run.digest import digest
 from support.fixing import large_pool, on
 from support.results import result, run_of
 from support.unruly import LOCKED, write_models

@@ -7,13 +7,13 @@ import zipfile
 
 import pytest
 
-from opmatrix.catalog.options import Options
-from opmatrix.catalog.toolchains import find_toolchains
-from opmatrix.executors.environments import ensure_environment
+from opmatrix.catalog.settings.options import Options
+from opmatrix.catalog.toolchains.finding import find_toolchains
+from opmatrix.executors.installs.environments import ensure_environment
 from opmatrix.history.runs import write_run
 from opmatrix.records.result import Result, Status
 from opmatrix.reports.console import PlainConsole
-from opmatrix.reports.summary import print_summary
+from opmatrix.reports.run.summary import print_summary
 from opmatrix.reports.terminal import print_matrix
 from support.results import result, run_of
 from support.unruly import LOCKED, results_in, write_models

@@ -12,10 +12,10 @@ from pathlib import Path
 import onnx
 import pytest
 
-from opmatrix.catalog.devices import Device
+from opmatrix.catalog.settings.devices import Device
 from opmatrix.devices.access import DeviceAccess
 from opmatrix.graphs.builder import Graph, finish
-from opmatrix.graphs.files import save_sample
+from opmatrix.graphs.storage.files import save_sample
 from support.unruly import results_in, wait_for
 
 FAKES = Path(__file__).parents[1] / "fakes"

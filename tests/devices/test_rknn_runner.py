@@ -5,7 +5,7 @@ import platform
 
 import pytest
 
-from opmatrix.catalog.devices import Device
+from opmatrix.catalog.settings.devices import Device
 from opmatrix.graphs.builder import Graph, finish
 from opmatrix.records.case import Case, Cell
 from support.needs import require

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from opmatrix.graphs.builder import Graph, finish
-from opmatrix.graphs.files import save_sample
+from opmatrix.graphs.storage.files import save_sample
 from support.needs import require
 from support.unruly import results_in
 

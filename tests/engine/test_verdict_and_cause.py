@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from opmatrix.engine.judge.limits import CEILING
 from opmatrix.executors.runtime import Runtime
-from opmatrix.graphs.files import load_sample
+from opmatrix.graphs.storage.files import load_sample
 from opmatrix.records.task import TaskRequest
 from support.judging import saved_model, saved_sets, verdict_on_all
 

@@ -11,7 +11,7 @@ import pytest
 
 from opmatrix.engine import artifacts
 from opmatrix.graphs.builder import Graph, finish
-from opmatrix.graphs.files import save_sample
+from opmatrix.graphs.storage.files import save_sample
 from opmatrix.writing.destination import CannotWrite, Destination
 from support import unruly
 from support.needs import require

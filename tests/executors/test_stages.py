@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from opmatrix.catalog.options import Options
-from opmatrix.catalog.toolchains import find_toolchains
+from opmatrix.catalog.settings.options import Options
+from opmatrix.catalog.toolchains.finding import find_toolchains
 from opmatrix.executors.capacity import worker_count
 from opmatrix.searches.conformance import check_folder
 from support import unruly

@@ -5,7 +5,7 @@ from onnx import numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 from opmatrix.graphs.builder import Graph, finish
-from opmatrix.graphs.nodes import attributes, type_of
+from opmatrix.graphs.reading.nodes import attributes, type_of
 from opmatrix.records.errors import BadInput
 
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 import onnx.parser
 import pytest
 
-from opmatrix.graphs.cut import Cutter
-from opmatrix.graphs.editing import drop_unused, editable_copy
+from opmatrix.graphs.editing.cut import Cutter
+from opmatrix.graphs.editing.steps import drop_unused, editable_copy
 from opmatrix.records import case
 from opmatrix.records.case import Sample
 

@@ -7,9 +7,9 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from opmatrix.graphs import bounds, external, weights
 from opmatrix.graphs.builder import Graph, finish
-from opmatrix.graphs.files import load_sample, save_sample
+from opmatrix.graphs.storage import bounds, external, weights
+from opmatrix.graphs.storage.files import load_sample, save_sample
 from opmatrix.records.case import Case, Cell, Sample
 from opmatrix.records.errors import BadInput
 

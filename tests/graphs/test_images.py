@@ -7,8 +7,8 @@ import onnx
 import pytest
 from PIL import Image
 
-from opmatrix.graphs import images
-from opmatrix.graphs.files import load_sample
+from opmatrix.graphs.inputs import images
+from opmatrix.graphs.storage.files import load_sample
 from opmatrix.records.case import ImageRules
 from opmatrix.records.errors import BadInput
 

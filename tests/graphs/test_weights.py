@@ -4,10 +4,10 @@ import numpy as np
 import onnx
 import pytest
 
-from opmatrix.graphs import external, weights
 from opmatrix.graphs.builder import Graph, finish
-from opmatrix.graphs.cut import Cutter
-from opmatrix.graphs.files import load_sample, save_model
+from opmatrix.graphs.editing.cut import Cutter
+from opmatrix.graphs.storage import external, weights
+from opmatrix.graphs.storage.files import load_sample, save_model
 
 
 @pytest.fixture

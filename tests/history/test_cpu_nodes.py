@@ -7,7 +7,7 @@ from opmatrix.history.baselines import listed_faults, update, with_change
 from opmatrix.history.diff import diff
 from opmatrix.records.result import Result, Status
 from opmatrix.records.run import Run, RunInfo
-from opmatrix.reports.digest import digest
+from opmatrix.reports.run.digest import digest
 
 ODD = 'a "#1" \n cpu=["b"]'
 

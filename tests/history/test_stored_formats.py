@@ -10,9 +10,9 @@ import msgspec
 import pytest
 
 from opmatrix.catalog.home import builtin_folder
-from opmatrix.catalog.options import Options
-from opmatrix.catalog.settings import read_options
-from opmatrix.catalog.toolchains import find_toolchains
+from opmatrix.catalog.settings.options import Options
+from opmatrix.catalog.settings.project import read_options
+from opmatrix.catalog.toolchains.finding import find_toolchains
 from opmatrix.history.baselines import known_faults
 from opmatrix.history.runs import read_run
 from opmatrix.records.errors import BadInput

@@ -3,7 +3,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from opmatrix.reports.files import write_reports
+from opmatrix.reports.run.files import write_reports
 from support.needs import require
 
 expect.set_options(timeout=20_000)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from junitparser import JUnitXml
 
 from opmatrix.history.merge import merge_runs
-from opmatrix.reports.files import write_reports
+from opmatrix.reports.run.files import write_reports
 from support.results import result, run_of
 
 

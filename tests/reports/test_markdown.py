@@ -3,8 +3,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from opmatrix.reports.digest import digest
-from opmatrix.reports.markdown import render_markdown
+from opmatrix.reports.run.digest import digest
+from opmatrix.reports.run.markdown import render_markdown
 from support.results import HOSTILE, result, run_of
 
 SIMULATED = {"executor": "simulated", "version": "0.1"}

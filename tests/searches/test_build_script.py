@@ -10,7 +10,7 @@ import pytest
 from opmatrix import Job
 from opmatrix.executors.guest.script_job import ScriptJob
 from opmatrix.graphs.builder import Graph, finish
-from opmatrix.graphs.files import save_sample
+from opmatrix.graphs.storage.files import save_sample
 from opmatrix.records.case import Case, Cell, InputSets, form_of
 from opmatrix.searches.shared.build_script import build_script
 from support.acme import case_of, model_with, write_toolchain

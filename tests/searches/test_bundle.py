@@ -11,10 +11,10 @@ import numpy as np
 import onnx
 import pytest
 
-from opmatrix.catalog.manifests import Version
-from opmatrix.catalog.options import Options
-from opmatrix.catalog.toolchains import find_toolchains
-from opmatrix.graphs.files import save_sample
+from opmatrix.catalog.settings.options import Options
+from opmatrix.catalog.toolchains.finding import find_toolchains
+from opmatrix.catalog.toolchains.manifests import Version
+from opmatrix.graphs.storage.files import save_sample
 from opmatrix.records.case import Case, Cell
 from opmatrix.records.errors import BadInput
 from opmatrix.records.result import Change

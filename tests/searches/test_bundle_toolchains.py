@@ -9,8 +9,8 @@ import subprocess
 import pytest
 
 from opmatrix.catalog.home import builtin_folder
-from opmatrix.catalog.options import Options
-from opmatrix.catalog.toolchains import find_toolchains
+from opmatrix.catalog.settings.options import Options
+from opmatrix.catalog.toolchains.finding import find_toolchains
 from opmatrix.records.case import Case
 from opmatrix.searches.bundle import write_bundle
 from opmatrix.searches.bundle.faults import NOISE, ScriptFault

@@ -5,11 +5,11 @@ from pathlib import Path
 import onnx
 import pytest
 
-from opmatrix.catalog.cases import find_cases
-from opmatrix.catalog.manifests import Version
-from opmatrix.catalog.options import Options
-from opmatrix.catalog.toolchains import Toolchain, find_toolchains
-from opmatrix.graphs.files import save_sample
+from opmatrix.catalog.cases.finding import find_cases
+from opmatrix.catalog.settings.options import Options
+from opmatrix.catalog.toolchains.finding import Toolchain, find_toolchains
+from opmatrix.catalog.toolchains.manifests import Version
+from opmatrix.graphs.storage.files import save_sample
 from opmatrix.history.baselines import KnownFault
 from opmatrix.records.case import Case
 from opmatrix.records.column import Column

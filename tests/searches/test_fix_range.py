@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from opmatrix.graphs.builder import Graph, finish
-from opmatrix.graphs.files import save_model
+from opmatrix.graphs.storage.files import save_model
 
 RKNN = ("-t", "rknn@2.5.0")
 SHAPE = (1, 3, 224, 224)

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from opmatrix.catalog.cases import find_families
+from opmatrix.catalog.cases.finding import find_families
 from opmatrix.graphs.builder import Graph, finish
-from opmatrix.graphs.files import save_sample
 from opmatrix.graphs.rewrites import listing
+from opmatrix.graphs.storage.files import save_sample
 from opmatrix.records.case import Case, Cell
 from opmatrix.records.result import Status
 from opmatrix.searches.fix.order import works

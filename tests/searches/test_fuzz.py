@@ -11,11 +11,11 @@ import onnx
 import pytest
 
 from opmatrix.catalog.home import builtin_folder
-from opmatrix.catalog.options import Options
+from opmatrix.catalog.settings.options import Options
 from opmatrix.engine.evaluator import Evaluator
 from opmatrix.graphs.builder import Graph, finish
-from opmatrix.graphs.files import save_sample
 from opmatrix.graphs.generator.traits import traits_of
+from opmatrix.graphs.storage.files import save_sample
 from opmatrix.history.baselines import update
 from opmatrix.history.runs import read_run
 from opmatrix.records.errors import HarnessError

@@ -11,8 +11,8 @@ import onnxruntime
 import pytest
 
 from opmatrix.graphs.builder import Graph, finish
-from opmatrix.graphs.files import save_sample
-from opmatrix.graphs.unjoin import unjoined
+from opmatrix.graphs.editing.unjoin import unjoined
+from opmatrix.graphs.storage.files import save_sample
 from opmatrix.records.case import Cell
 from opmatrix.searches.shared.layers import measure_layers
 from support.patterns import case_of, graph_of, network

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from opmatrix import family
-from opmatrix.catalog.cases import find_families
+from opmatrix.catalog.cases.finding import find_families
 from opmatrix.records.column import Column
 from opmatrix.records.errors import BadInput
-from opmatrix.reports.limits import as_json
+from opmatrix.reports.searches.limits import as_json
 from opmatrix.searches.limits.question import find_limits, read_question
 from support.results import result
 

@@ -13,8 +13,8 @@ from onnx import numpy_helper
 
 from opmatrix.executors import runtime
 from opmatrix.executors.guest import wire
-from opmatrix.graphs.nodes import attributes
-from opmatrix.graphs.wiring import Wiring
+from opmatrix.graphs.reading.nodes import attributes
+from opmatrix.graphs.reading.wiring import Wiring
 from opmatrix.records.errors import BadInput
 from opmatrix.records.result import Status
 from opmatrix.searches.reduce.anonymize import anonymous_forms

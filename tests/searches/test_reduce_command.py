@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
-from opmatrix.graphs.files import save_sample
+from opmatrix.graphs.storage.files import save_sample
 from support.patterns import CRASH, FAKE, network
 
 PATTERNS = ("--toolchain-dir", str(FAKE), "-t")

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from opmatrix.graphs import intermediates
-from opmatrix.graphs.cut import Cutter
+from opmatrix.graphs.editing import intermediates
+from opmatrix.graphs.editing.cut import Cutter
 from support.patterns import graph_of, network, parsed
 
 NETWORK = network(40)

@@ -11,9 +11,9 @@ from opmatrix.engine.judge.outputs import compare
 from opmatrix.engine.judge.several import Inputs, judge_inputs
 from opmatrix.engine.judge.verdict import Subject, judge
 from opmatrix.engine.references import References
-from opmatrix.graphs.nodes import type_of
-from opmatrix.graphs.origins import Origins
-from opmatrix.graphs.wiring import Wiring
+from opmatrix.graphs.reading.nodes import type_of
+from opmatrix.graphs.reading.origins import Origins
+from opmatrix.graphs.reading.wiring import Wiring
 from opmatrix.records.observation import Limits, Observation, Reading
 
 

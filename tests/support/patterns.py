@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from opmatrix.catalog.options import Options
+from opmatrix.catalog.settings.options import Options
 from opmatrix.engine.evaluator import Evaluator
 from opmatrix.graphs.builder import Graph, finish
-from opmatrix.graphs.inputs import random_tensor
-from opmatrix.graphs.nodes import fed_inputs, type_of
+from opmatrix.graphs.inputs.seeded import random_tensor
+from opmatrix.graphs.reading.nodes import fed_inputs, type_of
 from opmatrix.records.case import Case, Sample
 
 FAKE = Path(__file__).parents[1] / "fakes" / "patterns"

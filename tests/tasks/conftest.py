@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from opmatrix.engine.references import References
-from opmatrix.graphs.files import load_sample
+from opmatrix.graphs.storage.files import load_sample
 from opmatrix.records.task import TaskRequest
 from support.judging import saved_model, saved_sets
 

@@ -11,7 +11,7 @@ from PIL import Image
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from opmatrix.graphs.images import read_pixels
+from opmatrix.graphs.inputs.images import read_pixels
 from opmatrix.records.case import ImageRules
 from opmatrix.records.errors import BadInput
 from opmatrix.tasks import boxes

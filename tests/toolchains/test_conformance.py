@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 import opmatrix as public
 from opmatrix.catalog.home import builtin_folder
-from opmatrix.catalog.options import Options
-from opmatrix.catalog.toolchains import find_toolchains
+from opmatrix.catalog.settings.options import Options
+from opmatrix.catalog.toolchains.finding import find_toolchains
 from opmatrix.records.observation import Observation, Reading
 from support import unruly
 

@@ -11,8 +11,8 @@ import onnx
 import pytest
 
 from opmatrix import Observation, Unavailable
-from opmatrix.catalog.options import Options
-from opmatrix.catalog.toolchains import find_toolchains
+from opmatrix.catalog.settings.options import Options
+from opmatrix.catalog.toolchains.finding import find_toolchains
 from support import zoo
 from support.needs import require
 

@@ -8,10 +8,10 @@ import numpy as np
 import onnx
 import pytest
 
-from opmatrix.catalog.toolchains import CONVERTER
-from opmatrix.executors.environments import interpreter
+from opmatrix.catalog.toolchains.finding import CONVERTER
+from opmatrix.executors.installs.environments import interpreter
 from opmatrix.graphs.builder import Graph, finish
-from opmatrix.graphs.files import save_sample
+from opmatrix.graphs.storage.files import save_sample
 from opmatrix.records.case import Case, Cell
 from support import zoo
 

@@ -5,8 +5,8 @@ from functools import cache
 
 import pytest
 
-from opmatrix.catalog.cases import find_cases
-from opmatrix.catalog.options import Options
+from opmatrix.catalog.cases.finding import find_cases
+from opmatrix.catalog.settings.options import Options
 from opmatrix.engine.evaluator import Evaluator
 from opmatrix.engine.judge.signatures import crash_trace
 from opmatrix.records.case import Cell

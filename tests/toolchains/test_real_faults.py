@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 
-from opmatrix.catalog.cases import find_families
+from opmatrix.catalog.cases.finding import find_families
 from opmatrix.graphs.builder import Graph, finish
 from opmatrix.records.case import Case, Cell, Sample
 

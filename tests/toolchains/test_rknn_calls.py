@@ -7,7 +7,7 @@ import onnx
 import pytest
 
 from opmatrix.graphs.builder import Graph, finish
-from opmatrix.graphs.files import save_sample
+from opmatrix.graphs.storage.files import save_sample
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from onnx import parser
 
-from opmatrix.catalog.options import Options
+from opmatrix.catalog.settings.options import Options
 from opmatrix.engine.evaluator import Evaluator
 from opmatrix.records.case import Case, Cell, InputSets, Sample, form_of
 from support.needs import require

@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from opmatrix.catalog.manifests import Target
-from opmatrix.catalog.options import Options
+from opmatrix.catalog.settings.options import Options
+from opmatrix.catalog.toolchains.manifests import Target
 from opmatrix.engine.evaluator import Evaluator
 from support.tensorflow_env import tensorflow_python
 from support.vendors import FAKES, evaluate, with_versions

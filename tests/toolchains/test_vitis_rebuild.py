@@ -11,9 +11,9 @@ import onnxruntime
 import pytest
 
 from opmatrix import Unavailable
-from opmatrix.catalog.cases import find_cases
-from opmatrix.catalog.options import Options
-from opmatrix.catalog.toolchains import find_toolchains
+from opmatrix.catalog.cases.finding import find_cases
+from opmatrix.catalog.settings.options import Options
+from opmatrix.catalog.toolchains.finding import find_toolchains
 from support.tensorflow_env import tensorflow_python
 from support.vendors import FAKES, sample_of
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from opmatrix.catalog.options import Options
+from opmatrix.catalog.settings.options import Options
 from opmatrix.engine.evaluator import Evaluator
 from support.needs import require
 from support.tensorflow_env import tensorflow_python

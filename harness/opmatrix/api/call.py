@@ -15,11 +15,11 @@ import msgspec
 import numpy as np
 
 from opmatrix.api.loading import Model, Scratch, UserModel, load_model
-from opmatrix.catalog.flags import ModelSettings, declarations
-from opmatrix.catalog.options import Options
-from opmatrix.catalog.settings import over_settings
-from opmatrix.catalog.toolchains import split_choice
-from opmatrix.catalog.vendor_options import check_options
+from opmatrix.catalog.settings.flags import ModelSettings, declarations
+from opmatrix.catalog.settings.options import Options
+from opmatrix.catalog.settings.project import over_settings
+from opmatrix.catalog.toolchains.finding import split_choice
+from opmatrix.catalog.toolchains.vendor_options import check_options
 from opmatrix.engine.evaluator import Evaluator
 from opmatrix.records.errors import BadInput
 

@@ -9,15 +9,15 @@ from pathlib import Path
 
 from opmatrix.api.call import opened
 from opmatrix.api.loading import Data, Labels, Model, PathName, TaskFunction, UserModel
-from opmatrix.catalog.toolchains import digest
+from opmatrix.catalog.toolchains.finding import digest
 from opmatrix.engine.evaluator import Evaluator
-from opmatrix.executors.environments import Progress
+from opmatrix.executors.installs.environments import Progress
 from opmatrix.history import runs
 from opmatrix.history.baselines import known_faults
 from opmatrix.records.errors import Exit
 from opmatrix.records.result import Result, Status
 from opmatrix.records.run import Run, RunInfo
-from opmatrix.reports.model_page import render_model_page
+from opmatrix.reports.model.model_page import render_model_page
 from opmatrix.searches.check import search
 from opmatrix.searches.shared.choice import most_telling
 from opmatrix.searches.shared.layers import LayerErrors, NoLayers, measure_layers
@@ -67,7 +67,9 @@ class CheckReport(search.Diagnosis):
                 for result in self.results:
                     runs.stage_log(result, batch)
             if self.layers and plot:
-                from opmatrix.reports.layers_plot import save_plot  # matplotlib is slow to import.
+                from opmatrix.reports.model.layers_plot import (
+                    save_plot,  # matplotlib is slow to import.
+                )
 
                 batch = held.enter_context(Destination(Path(plot).parent, force).writing())
                 save_plot(self.layers, batch.path(Path(plot).name))

@@ -11,14 +11,14 @@ from opmatrix.api.call import opened
 from opmatrix.api.fixed_files import scripts, write_fixed
 from opmatrix.api.loading import Data, Labels, Model, PathName, TaskFunction, UserModel
 from opmatrix.api.output import as_proto
-from opmatrix.catalog.toolchains import Toolchain, split_choice
+from opmatrix.catalog.toolchains.finding import Toolchain, split_choice
 from opmatrix.engine.evaluator import Evaluator
-from opmatrix.executors.environments import Progress
+from opmatrix.executors.installs.environments import Progress
 from opmatrix.records.case import Cell
 from opmatrix.records.column import toml_value
 from opmatrix.records.errors import BadInput, Exit, NoCalibration
 from opmatrix.records.result import Result
-from opmatrix.reports.fix import reason_words, repair_lines
+from opmatrix.reports.searches.fix import reason_words, repair_lines
 from opmatrix.searches.fix import search
 from opmatrix.searches.fix.budget import Budget
 from opmatrix.searches.fix.candidate import ModelChange, Repair

@@ -8,10 +8,10 @@ import numpy as np
 
 from opmatrix.api.loading import UserModel
 from opmatrix.api.output import saved_files, stage_output, writing_output
-from opmatrix.catalog.toolchains import Toolchain
-from opmatrix.catalog.vendor_options import calibrates
-from opmatrix.graphs.division import Division
-from opmatrix.graphs.files import save_model, save_sample
+from opmatrix.catalog.toolchains.finding import Toolchain
+from opmatrix.catalog.toolchains.vendor_options import calibrates
+from opmatrix.graphs.editing.division import Division
+from opmatrix.graphs.storage.files import save_model, save_sample
 from opmatrix.records.case import InputSets
 from opmatrix.searches.fix.candidate import FixCandidate
 from opmatrix.searches.shared.build_script import build_script

@@ -12,11 +12,15 @@ import numpy as np
 import onnx
 from google.protobuf.message import EncodeError
 
-from opmatrix.catalog.flags import ModelSettings
-from opmatrix.catalog.model_settings import check_case_options, file_case, read_model_settings
+from opmatrix.catalog.settings.flags import ModelSettings
+from opmatrix.catalog.settings.model_settings import (
+    check_case_options,
+    file_case,
+    read_model_settings,
+)
 from opmatrix.engine.evaluator import Evaluator
-from opmatrix.graphs.files import save_arrays
-from opmatrix.graphs.input_files import find_sources
+from opmatrix.graphs.inputs.input_files import find_sources
+from opmatrix.graphs.storage.files import save_arrays
 from opmatrix.records.case import Array, Case
 from opmatrix.records.errors import BadInput
 

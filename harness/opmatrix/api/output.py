@@ -9,13 +9,13 @@ from pathlib import Path, PurePosixPath
 import onnx
 
 from opmatrix.api.loading import UserModel
-from opmatrix.catalog.flags import ModelSettings
-from opmatrix.catalog.model_settings import settings_path, settings_text, without_task
-from opmatrix.graphs.bounds import MAX_GRAPH_BYTES
-from opmatrix.graphs.external import external_files
-from opmatrix.graphs.files import save_arrays, save_sample
-from opmatrix.graphs.input_files import find_sources
-from opmatrix.graphs.weights import inline_weights
+from opmatrix.catalog.settings.flags import ModelSettings
+from opmatrix.catalog.settings.model_settings import settings_path, settings_text, without_task
+from opmatrix.graphs.inputs.input_files import find_sources
+from opmatrix.graphs.storage.bounds import MAX_GRAPH_BYTES
+from opmatrix.graphs.storage.external import external_files
+from opmatrix.graphs.storage.files import save_arrays, save_sample
+from opmatrix.graphs.storage.weights import inline_weights
 from opmatrix.records.case import InputSets, Sample
 from opmatrix.records.column import Column
 from opmatrix.records.errors import BadInput

@@ -9,7 +9,7 @@ from opmatrix.api.call import opened
 from opmatrix.api.loading import Data, Model, PathName, UserModel
 from opmatrix.api.output import as_proto, saved_files, stage_output, writing_output
 from opmatrix.engine.evaluator import Evaluator
-from opmatrix.executors.environments import Progress
+from opmatrix.executors.installs.environments import Progress
 from opmatrix.records.errors import BadInput, Exit, HarnessError, Unavailable
 from opmatrix.records.result import Result
 from opmatrix.searches.reduce import search

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from opmatrix.catalog.flags import Declaration
+from opmatrix.catalog.settings.flags import Declaration
 from opmatrix.records.errors import BadInput
 from opmatrix.records.text_files import read_text
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import product
 
-from opmatrix.catalog.options import Options
-from opmatrix.catalog.toolchains import Toolchain, split_choice
+from opmatrix.catalog.settings.options import Options
+from opmatrix.catalog.toolchains.finding import Toolchain, split_choice
 from opmatrix.records.column import ID_ENDING, Column
 from opmatrix.records.errors import BadInput
 

@@ -7,7 +7,7 @@ import threading
 from pathlib import Path
 from types import ModuleType
 
-from opmatrix.catalog.families import describe_error
+from opmatrix.catalog.cases.families import describe_error
 from opmatrix.records.errors import BadInput
 
 # Without it, a second thread would get a module that has only half run.

@@ -4,9 +4,9 @@ import argparse
 from pathlib import Path
 
 from opmatrix.api.output import refuse_own_files
-from opmatrix.catalog.cases import find_case
+from opmatrix.catalog.cases.finding import find_case
 from opmatrix.catalog.matrix import parse_cell_id
-from opmatrix.catalog.model_settings import read_model_settings
+from opmatrix.catalog.settings.model_settings import read_model_settings
 from opmatrix.cli.common import (
     add_matrix_options,
     add_model_argument,

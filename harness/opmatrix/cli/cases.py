@@ -5,10 +5,10 @@ import sys
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from opmatrix.catalog.cases import find_cases
-from opmatrix.catalog.families import WHOLE_SUITE
-from opmatrix.catalog.flags import RUN_FLAGS
+from opmatrix.catalog.cases.families import WHOLE_SUITE
+from opmatrix.catalog.cases.finding import find_cases
 from opmatrix.catalog.keywords import matcher
+from opmatrix.catalog.settings.flags import RUN_FLAGS
 from opmatrix.cli.common import add_force_option, add_json_option, emit_json, out, tell
 from opmatrix.records.case import Case, slug
 from opmatrix.records.errors import BadInput, Exit, Unavailable
@@ -59,7 +59,7 @@ def main(args: argparse.Namespace) -> int:
 
 
 def _save(cases: list[Case], destination: Destination) -> None:
-    from opmatrix.graphs.files import save_sample
+    from opmatrix.graphs.storage.files import save_sample
 
     with destination.writing() as batch:
         for case in cases:

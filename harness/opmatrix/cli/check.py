@@ -6,8 +6,8 @@ from pathlib import Path
 
 from opmatrix.api.check import check_model
 from opmatrix.api.output import refuse_own_files
-from opmatrix.catalog.options import Options
-from opmatrix.catalog.settings import model_flags
+from opmatrix.catalog.settings.options import Options
+from opmatrix.catalog.settings.project import model_flags
 from opmatrix.cli.common import (
     add_matrix_options,
     add_model_argument,
@@ -22,8 +22,8 @@ from opmatrix.cli.common import (
 from opmatrix.cli.searching import add_budget_option, check_plot_path, show_progress
 from opmatrix.engine.columns import unused_notice
 from opmatrix.history.runs import PAGE, files_of_run, run_folder
-from opmatrix.reports.check import as_json, print_diagnosis
-from opmatrix.reports.layers import layer_lines, layers_json
+from opmatrix.reports.model.check import as_json, print_diagnosis
+from opmatrix.reports.model.layers import layer_lines, layers_json
 from opmatrix.searches.check.search import SECONDS_FOR_MORE_PLACES, Diagnosis
 from opmatrix.searches.shared.choice import most_telling
 from opmatrix.searches.shared.locate import needs_search

@@ -8,9 +8,9 @@ from pathlib import Path
 import msgspec
 
 from opmatrix.api.loading import UserModel, load_model
-from opmatrix.catalog.flags import MATRIX_FLAGS, MODEL_FLAGS
-from opmatrix.catalog.options import Options
-from opmatrix.catalog.settings import option_flags, read_options, repeat_flags
+from opmatrix.catalog.settings.flags import MATRIX_FLAGS, MODEL_FLAGS
+from opmatrix.catalog.settings.options import Options
+from opmatrix.catalog.settings.project import option_flags, read_options, repeat_flags
 from opmatrix.engine.evaluator import Evaluator
 from opmatrix.records.column import Column
 from opmatrix.records.result import SCHEMA, Result

@@ -10,7 +10,7 @@ from opmatrix.history.runs import read_run
 from opmatrix.records.errors import BadInput, Exit
 from opmatrix.records.result import Result, Status
 from opmatrix.records.run import Run, never_ran
-from opmatrix.reports.summary import print_diff
+from opmatrix.reports.run.summary import print_diff
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

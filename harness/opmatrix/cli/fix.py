@@ -6,7 +6,7 @@ from pathlib import Path
 from opmatrix.api.fix import fix_model
 from opmatrix.api.fixed_files import scripts
 from opmatrix.api.output import BESIDE_A_FIXED_MODEL, check_output
-from opmatrix.catalog.flag_values import frozen_input
+from opmatrix.catalog.settings.flag_values import frozen_input
 from opmatrix.cli.common import (
     add_matrix_options,
     add_model_argument,
@@ -21,7 +21,7 @@ from opmatrix.cli.searching import add_budget_option, show_progress
 from opmatrix.records.errors import BadInput
 from opmatrix.records.words import status_words
 from opmatrix.reports.console import one_line
-from opmatrix.reports.fix import as_json, repair_lines
+from opmatrix.reports.searches.fix import as_json, repair_lines
 from opmatrix.searches.fix.budget import Budget
 
 

@@ -5,11 +5,11 @@ import shlex
 from dataclasses import replace
 from pathlib import Path
 
-from opmatrix.catalog.cases import find_cases
-from opmatrix.catalog.flags import RUN_FLAGS, ModelSettings
+from opmatrix.catalog.cases.finding import find_cases
 from opmatrix.catalog.home import builtin_folder
-from opmatrix.catalog.model_settings import file_case
-from opmatrix.catalog.options import Options
+from opmatrix.catalog.settings.flags import RUN_FLAGS, ModelSettings
+from opmatrix.catalog.settings.model_settings import file_case
+from opmatrix.catalog.settings.options import Options
 from opmatrix.cli.common import (
     add_matrix_options,
     emit_json,
@@ -26,8 +26,8 @@ from opmatrix.records.case import Case
 from opmatrix.records.errors import BadInput, Exit
 from opmatrix.records.result import Result, Status
 from opmatrix.records.run import Run
-from opmatrix.reports.files import write_reports
-from opmatrix.reports.fuzz import hunt_lines, hunts_json, live_line
+from opmatrix.reports.run.files import write_reports
+from opmatrix.reports.searches.fuzz import hunt_lines, hunts_json, live_line
 from opmatrix.searches.fuzz.folder import MEMORY, is_private, model_path
 from opmatrix.searches.fuzz.search import SECONDS_FOR_A_GRAPH, Campaign, HuntOutcome, HuntRequest
 

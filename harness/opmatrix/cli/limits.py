@@ -5,8 +5,8 @@ import difflib
 from functools import partial
 from pathlib import Path
 
-from opmatrix.catalog.cases import find_families
-from opmatrix.catalog.families import Family
+from opmatrix.catalog.cases.families import Family
+from opmatrix.catalog.cases.finding import find_families
 from opmatrix.cli.common import (
     add_matrix_options,
     emit_json,
@@ -17,7 +17,7 @@ from opmatrix.cli.common import (
 )
 from opmatrix.cli.searching import check_plot_path, show_progress
 from opmatrix.records.errors import BadInput, Exit
-from opmatrix.reports.limits import as_json, heading, print_finding
+from opmatrix.reports.searches.limits import as_json, heading, print_finding
 from opmatrix.searches.limits.question import find_limits, read_question
 from opmatrix.searches.shared.choice import missing_verdicts
 from opmatrix.writing.destination import Destination
@@ -58,7 +58,7 @@ def main(args: argparse.Namespace) -> int:
         emit_json(results, **as_json(question, findings))
     if args.plot:
         # Here, because matplotlib takes most of a second to import.
-        from opmatrix.reports.limits_plot import save_plot
+        from opmatrix.reports.searches.limits_plot import save_plot
 
         with Destination(args.plot.parent, options.force).writing() as batch:
             save_plot(question, findings, batch.path(args.plot.name))

@@ -18,7 +18,7 @@ from opmatrix.cli.common import (
     tell,
 )
 from opmatrix.cli.searching import add_budget_option, show_progress
-from opmatrix.reports.check import reduction_lines
+from opmatrix.reports.model.check import reduction_lines
 from opmatrix.searches.reduce.search import Reduction, count_nodes
 
 

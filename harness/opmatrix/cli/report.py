@@ -16,8 +16,8 @@ from opmatrix.history.runs import (
     stage_run,
 )
 from opmatrix.records.errors import BadInput
-from opmatrix.reports.digest import digest
-from opmatrix.reports.files import stage_reports
+from opmatrix.reports.run.digest import digest
+from opmatrix.reports.run.files import stage_reports
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -7,7 +7,7 @@ from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 
-from opmatrix.catalog.flags import RUN_FLAGS
+from opmatrix.catalog.settings.flags import RUN_FLAGS
 from opmatrix.cli.common import add_matrix_options, emit_json, open_evaluator, out, tell
 from opmatrix.cli.progress import Tally
 from opmatrix.executors.capacity import worker_count
@@ -17,7 +17,7 @@ from opmatrix.plugin.embedded import run_pytest
 from opmatrix.plugin.plan import make_plan
 from opmatrix.plugin.request import Request
 from opmatrix.records.errors import BadInput, Exit
-from opmatrix.reports.summary import print_summary
+from opmatrix.reports.run.summary import print_summary
 from opmatrix.reports.terminal import print_matrix
 
 _PYTEST_INTERRUPTED = 2

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from opmatrix.catalog.added import add_version, added_versions, forget_version
-from opmatrix.catalog.options import Options
-from opmatrix.catalog.toolchains import Toolchain, find_toolchains, split_choice
+from opmatrix.catalog.settings.options import Options
+from opmatrix.catalog.toolchains.added import add_version, added_versions, forget_version
+from opmatrix.catalog.toolchains.finding import Toolchain, find_toolchains, split_choice
 from opmatrix.cli.common import (
     add_matrix_options,
     emit_json,
@@ -18,8 +18,8 @@ from opmatrix.cli.common import (
 )
 from opmatrix.engine.columns import choose_executor
 from opmatrix.engine.survey import survey
-from opmatrix.executors import environments, images, registering
 from opmatrix.executors.choice import prepare
+from opmatrix.executors.installs import environments, images, registering
 from opmatrix.records.case import slug
 from opmatrix.records.column import Executor
 from opmatrix.records.errors import BadInput, Exit, Unavailable

@@ -9,12 +9,12 @@ from typing import TypeVar
 
 from filelock import FileLock, Timeout
 
-from opmatrix.catalog.devices import Device
 from opmatrix.catalog.home import cache_folder
-from opmatrix.catalog.toolchains import Toolchain, digest
+from opmatrix.catalog.settings.devices import Device
+from opmatrix.catalog.toolchains.finding import Toolchain, digest
 from opmatrix.devices.connection import Connection, LostWhileRunning
 from opmatrix.devices.links import LinkLost
-from opmatrix.executors.environments import Progress
+from opmatrix.executors.installs.environments import Progress
 from opmatrix.records.column import EMULATOR, Column
 from opmatrix.records.errors import HarnessError, Unavailable
 

@@ -8,8 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from opmatrix.catalog.devices import Device
-from opmatrix.catalog.toolchains import Toolchain
+from opmatrix.catalog.settings.devices import Device
+from opmatrix.catalog.toolchains.finding import Toolchain
 from opmatrix.devices.exchange import (
     LACKING,
     RUNNING,
@@ -21,7 +21,7 @@ from opmatrix.devices.exchange import (
 )
 from opmatrix.devices.kits import kit_files
 from opmatrix.devices.links import LINK_DESCRIPTOR, LinkLost, open_link
-from opmatrix.executors.environments import Progress
+from opmatrix.executors.installs.environments import Progress
 from opmatrix.records.column import EMULATOR, Column
 from opmatrix.records.errors import HarnessError, Unavailable
 

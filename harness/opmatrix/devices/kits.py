@@ -6,9 +6,14 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from opmatrix.catalog.toolchains import Toolchain
-from opmatrix.executors.environments import Progress, interpreter, lock_pins, python_version
-from opmatrix.executors.installing import build_once, run_uv
+from opmatrix.catalog.toolchains.finding import Toolchain
+from opmatrix.executors.installs.environments import (
+    Progress,
+    interpreter,
+    lock_pins,
+    python_version,
+)
+from opmatrix.executors.installs.installing import build_once, run_uv
 from opmatrix.records.errors import Unavailable
 from opmatrix.records.text_files import read_text
 

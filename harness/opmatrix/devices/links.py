@@ -13,7 +13,7 @@ from typing import IO, Protocol, cast
 
 import psutil
 
-from opmatrix.catalog.devices import adb_serial, ssh_arguments
+from opmatrix.catalog.settings.devices import adb_serial, ssh_arguments
 from opmatrix.executors.watchdog import watchdog
 from opmatrix.records.errors import HarnessError, Unavailable
 

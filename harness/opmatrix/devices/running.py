@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from opmatrix.catalog.toolchains import Toolchain
+from opmatrix.catalog.toolchains.finding import Toolchain
 from opmatrix.devices.access import DeviceAccess, TookDeviceDown
 from opmatrix.devices.connection import Connection, RunnerEnding
 from opmatrix.devices.exchange import LACKING, REFUSED, Files, artifact_file, input_files, job_file

@@ -14,12 +14,12 @@ from weakref import WeakKeyDictionary
 import msgspec
 
 from opmatrix.catalog.home import cache_folder
-from opmatrix.catalog.options import Options
-from opmatrix.catalog.toolchains import Toolchain, digest
-from opmatrix.catalog.vendor_options import calibrates
+from opmatrix.catalog.settings.options import Options
+from opmatrix.catalog.toolchains.finding import Toolchain, digest
+from opmatrix.catalog.toolchains.vendor_options import calibrates
 from opmatrix.engine.columns import device_kind
 from opmatrix.executors.choice import identity, steering_variables
-from opmatrix.graphs.folders import files_under
+from opmatrix.graphs.storage.folders import files_under
 from opmatrix.records.case import Case, Cell, Sample
 from opmatrix.records.column import Column
 from opmatrix.records.errors import HarnessError, Unavailable
@@ -34,7 +34,7 @@ def _harness_digest() -> str:
     package = Path(__file__).parents[1]
     sources = [path for layer in _JUDGING_LAYERS for path in (package / layer).rglob("*.py")]
     sources = [path for path in sources if "rewrites" not in path.relative_to(package).parts]
-    sources.append(package / "catalog/rules.py")
+    sources.append(package / "catalog/toolchains/rules.py")
     libraries = map(version, ("onnx", "onnx-ir", "onnxruntime", "numpy"))
     return digest(*(path.read_bytes() for path in sorted(sources)), *libraries)
 

@@ -6,12 +6,12 @@ from typing import Literal
 
 import msgspec
 
-from opmatrix.catalog.devices import LOCAL, find_device
 from opmatrix.catalog.matrix import form_columns
-from opmatrix.catalog.model_settings import check_case_options
-from opmatrix.catalog.options import Options
-from opmatrix.catalog.toolchains import Toolchain
-from opmatrix.catalog.vendor_options import check_options, with_options
+from opmatrix.catalog.settings.devices import LOCAL, find_device
+from opmatrix.catalog.settings.model_settings import check_case_options
+from opmatrix.catalog.settings.options import Options
+from opmatrix.catalog.toolchains.finding import Toolchain
+from opmatrix.catalog.toolchains.vendor_options import check_options, with_options
 from opmatrix.executors.choice import EXECUTORS, is_prepared, obstacle
 from opmatrix.records.case import Case
 from opmatrix.records.column import EMULATOR, Column, Executor

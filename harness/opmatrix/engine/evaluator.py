@@ -16,8 +16,8 @@ from typing import TYPE_CHECKING, Literal, Self, TypeVar
 
 import msgspec
 
-from opmatrix.catalog.options import Options
-from opmatrix.catalog.toolchains import find_toolchains
+from opmatrix.catalog.settings.options import Options
+from opmatrix.catalog.toolchains.finding import find_toolchains
 from opmatrix.engine import cache
 from opmatrix.engine.columns import for_case, place, resolve_columns
 from opmatrix.engine.evidence import Evidence, without_verdict

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import msgspec
 
-from opmatrix.catalog.devices import Device
-from opmatrix.catalog.toolchains import CONVERTER, Toolchain
+from opmatrix.catalog.settings.devices import Device
+from opmatrix.catalog.toolchains.finding import CONVERTER, Toolchain
 from opmatrix.devices.access import DeviceAccess
 from opmatrix.engine import artifacts
 from opmatrix.executors.cell_files import Answer, ExtraNeeded, Order, WorkerLost
-from opmatrix.executors.environments import Progress
+from opmatrix.executors.installs.environments import Progress
 from opmatrix.executors.pool import WorkerPool
 from opmatrix.records.column import Column
 from opmatrix.records.errors import SetupFailed, Unavailable

@@ -11,9 +11,9 @@ import onnx
 
 from opmatrix.engine.judge.expectations import Outputs, SizesOverInputs
 from opmatrix.executors.runtime import ReferenceFailure, Runtime, RuntimeName
-from opmatrix.graphs.nodes import all_nodes, attributes, opset_of
-from opmatrix.graphs.origins import Origins, trace_origins
-from opmatrix.graphs.randomness import random_outputs
+from opmatrix.graphs.reading.nodes import all_nodes, attributes, opset_of
+from opmatrix.graphs.reading.origins import Origins, trace_origins
+from opmatrix.graphs.reading.randomness import random_outputs
 from opmatrix.records.case import Array, NumberFormat, Sample
 from opmatrix.records.magnitudes import magnitude
 from opmatrix.records.spool import Spool

@@ -4,8 +4,8 @@ import msgspec
 import onnx
 
 from opmatrix.engine.judge.verdict import Verdict
-from opmatrix.graphs.nodes import operators_of
-from opmatrix.graphs.weights import weight_bytes
+from opmatrix.graphs.reading.nodes import operators_of
+from opmatrix.graphs.storage.weights import weight_bytes
 from opmatrix.records.case import Cell, Sample
 from opmatrix.records.costs import Costs
 from opmatrix.records.observation import Observation, Reading

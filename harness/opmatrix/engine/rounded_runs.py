@@ -9,9 +9,9 @@ import onnx
 
 from opmatrix.engine.judge.expectations import Outputs
 from opmatrix.executors.guest.job import calibration_samples
-from opmatrix.graphs.intermediates import Runner
-from opmatrix.graphs.nodes import REJECTIONS
-from opmatrix.graphs.rounding import GAINS, Ranges, Rounder, gain_sets
+from opmatrix.graphs.editing.intermediates import Runner
+from opmatrix.graphs.editing.rounding import GAINS, Ranges, Rounder, gain_sets
+from opmatrix.graphs.reading.nodes import REJECTIONS
 from opmatrix.records.case import Array, NumberFormat, Sample
 from opmatrix.records.weight_files import weights_folder
 

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from opmatrix.executors.cell_files import Answer, Order
-from opmatrix.graphs.files import save_arrays
+from opmatrix.graphs.storage.files import save_arrays
 from opmatrix.writing.destination import Destination
 
 

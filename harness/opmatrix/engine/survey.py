@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from opmatrix.catalog.options import Options
-from opmatrix.catalog.rules import Rules
-from opmatrix.catalog.toolchains import Toolchain
+from opmatrix.catalog.settings.options import Options
+from opmatrix.catalog.toolchains.finding import Toolchain
+from opmatrix.catalog.toolchains.rules import Rules
 from opmatrix.engine.columns import choose_executor
 from opmatrix.executors.choice import is_prepared, obstacle
 from opmatrix.records.column import Executor

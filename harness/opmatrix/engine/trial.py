@@ -11,12 +11,12 @@ import numpy as np
 import onnx
 from msgspec import structs
 
-from opmatrix.catalog.devices import find_device
-from opmatrix.catalog.manifests import DeviceRunner
-from opmatrix.catalog.options import Options
-from opmatrix.catalog.rules import Rules
-from opmatrix.catalog.toolchains import Toolchain
-from opmatrix.catalog.vendor_options import calibrates
+from opmatrix.catalog.settings.devices import find_device
+from opmatrix.catalog.settings.options import Options
+from opmatrix.catalog.toolchains.finding import Toolchain
+from opmatrix.catalog.toolchains.manifests import DeviceRunner
+from opmatrix.catalog.toolchains.rules import Rules
+from opmatrix.catalog.toolchains.vendor_options import calibrates
 from opmatrix.devices.access import DeviceAccess
 from opmatrix.devices.running import run_on_device
 from opmatrix.engine import artifacts
@@ -33,9 +33,9 @@ from opmatrix.engine.results import result_of, size_of
 from opmatrix.engine.saved_outputs import save_outputs
 from opmatrix.executors.cell_files import Answer, ConverterFailed, Order
 from opmatrix.executors.runtime import Runtime
-from opmatrix.graphs.bounds import GIB
-from opmatrix.graphs.nodes import all_nodes
-from opmatrix.graphs.weights import inline_weights
+from opmatrix.graphs.reading.nodes import all_nodes
+from opmatrix.graphs.storage.bounds import GIB
+from opmatrix.graphs.storage.weights import inline_weights
 from opmatrix.records.case import Cell, Sample
 from opmatrix.records.errors import BadInput, NoCalibration, Unavailable
 from opmatrix.records.observation import Limits, Observation, Reading

@@ -8,10 +8,10 @@ from typing import Any, Literal
 
 import msgspec
 
-from opmatrix.catalog.manifests import Target
+from opmatrix.catalog.toolchains.manifests import Target
 from opmatrix.executors.capacity import worker_count
 from opmatrix.executors.guest import wire
-from opmatrix.graphs.weights import as_files
+from opmatrix.graphs.storage.weights import as_files
 from opmatrix.records.case import Array, InputSets, Sample
 from opmatrix.records.column import Column
 from opmatrix.records.errors import HarnessError, OptionsRefused, Unavailable

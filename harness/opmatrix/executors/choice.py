@@ -8,9 +8,9 @@ import sys
 from fnmatch import fnmatch
 from pathlib import Path
 
-from opmatrix.catalog.toolchains import CONVERTER, Toolchain
-from opmatrix.executors import environments, extras, images
-from opmatrix.executors.environments import Progress
+from opmatrix.catalog.toolchains.finding import CONVERTER, Toolchain
+from opmatrix.executors.installs import environments, extras, images
+from opmatrix.executors.installs.environments import Progress
 from opmatrix.executors.local import LocalChannel
 from opmatrix.executors.workers import Channel
 from opmatrix.records.column import Column, Executor

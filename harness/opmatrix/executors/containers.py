@@ -10,7 +10,7 @@ from docker.errors import DockerException
 from docker.types import DeviceRequest, LogConfig
 from docker.utils.socket import STDOUT, SocketError, frames_iter
 
-from opmatrix.executors.images import engine, engine_lost
+from opmatrix.executors.installs.images import engine, engine_lost
 from opmatrix.executors.workers import BOOTSTRAP, GUEST_ENVIRONMENT
 from opmatrix.records.errors import Unavailable
 

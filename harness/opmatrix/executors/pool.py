@@ -2,9 +2,9 @@
 
 import time
 
-from opmatrix.catalog.toolchains import Toolchain
+from opmatrix.catalog.toolchains.finding import Toolchain
 from opmatrix.executors.choice import open_channel
-from opmatrix.executors.environments import Progress
+from opmatrix.executors.installs.environments import Progress
 from opmatrix.executors.workers import Worker
 from opmatrix.records.column import Column
 from opmatrix.records.errors import Unavailable

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO, Protocol
 
-from opmatrix.catalog.toolchains import Toolchain
+from opmatrix.catalog.toolchains.finding import Toolchain
 from opmatrix.executors.cell_files import Answer, Order, WorkerLost, pack_order, read_answer
 from opmatrix.executors.guest import wire
 from opmatrix.executors.watchdog import watchdog

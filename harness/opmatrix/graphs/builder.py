@@ -11,10 +11,10 @@ import onnx
 from numpy.typing import ArrayLike, DTypeLike
 from onnx import helper, numpy_helper
 
-from opmatrix.graphs.bounds import check_input_bytes
-from opmatrix.graphs.inputs import random_tensor
-from opmatrix.graphs.intermediates import declare
-from opmatrix.graphs.nodes import fixed_shape, type_of
+from opmatrix.graphs.editing.intermediates import declare
+from opmatrix.graphs.inputs.seeded import random_tensor
+from opmatrix.graphs.reading.nodes import fixed_shape, type_of
+from opmatrix.graphs.storage.bounds import check_input_bytes
 from opmatrix.records.case import Array, Sample
 
 

@@ -9,7 +9,7 @@ from typing import cast, get_args
 import msgspec
 
 from opmatrix.catalog.home import builtin_folder
-from opmatrix.catalog.toolchains import nearest_earlier
+from opmatrix.catalog.toolchains.finding import nearest_earlier
 from opmatrix.history.baseline_file import FLAKY, BaselineFile, Entry, read_baseline
 from opmatrix.records.case import slug
 from opmatrix.records.column import SIMULATED_SUFFIX, Column, Precision

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from opmatrix.catalog.toolchains import nearest_earlier, version_order
+from opmatrix.catalog.toolchains.finding import nearest_earlier, version_order
 from opmatrix.records.errors import BadInput, Exit
 from opmatrix.records.result import Change, Result, Status
 from opmatrix.records.standing import Standing, change_between, newly_on_cpu

@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from opmatrix.catalog.toolchains import digest
+from opmatrix.catalog.toolchains.finding import digest
 from opmatrix.history.runs import LOGS
 from opmatrix.records.errors import BadInput
 from opmatrix.records.result import Result

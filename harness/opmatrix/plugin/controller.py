@@ -8,7 +8,7 @@ import msgspec
 import pytest
 
 from opmatrix.engine.evaluator import Evaluator
-from opmatrix.executors.environments import Progress
+from opmatrix.executors.installs.environments import Progress
 from opmatrix.history.runs import (
     LOGS,
     Journal,
@@ -23,7 +23,7 @@ from opmatrix.plugin.plan import Plan, with_environments
 from opmatrix.records.errors import BadInput, Exit
 from opmatrix.records.result import Result, Status
 from opmatrix.records.run import Run
-from opmatrix.reports.files import stage_reports
+from opmatrix.reports.run.files import stage_reports
 
 
 def _all_from_cache(plan: Plan) -> dict[str, Result]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import pytest
 
-from opmatrix.catalog.flags import MATRIX_FLAGS, MODEL_FLAGS, RUN_FLAGS
+from opmatrix.catalog.settings.flags import MATRIX_FLAGS, MODEL_FLAGS, RUN_FLAGS
 from opmatrix.plugin import hooks
 
 _FLAGS = MATRIX_FLAGS | MODEL_FLAGS | RUN_FLAGS

@@ -10,13 +10,13 @@ from typing import Any
 
 import msgspec
 
-from opmatrix.catalog.cases import NODE_SUITE, cases_named
-from opmatrix.catalog.flags import DATA_PATHS, ModelSettings
-from opmatrix.catalog.model_settings import read_model_settings, settings_path
-from opmatrix.catalog.options import Options
-from opmatrix.catalog.settings import option_flags
-from opmatrix.catalog.task_names import function_of, task_request
-from opmatrix.catalog.toolchains import Toolchain
+from opmatrix.catalog.cases.finding import NODE_SUITE, cases_named
+from opmatrix.catalog.settings.flags import DATA_PATHS, ModelSettings
+from opmatrix.catalog.settings.model_settings import read_model_settings, settings_path
+from opmatrix.catalog.settings.options import Options
+from opmatrix.catalog.settings.project import option_flags
+from opmatrix.catalog.settings.task_names import function_of, task_request
+from opmatrix.catalog.toolchains.finding import Toolchain
 from opmatrix.history.baseline_file import Entry
 from opmatrix.plugin.plan import Plan
 from opmatrix.records.case import Case, Cell
@@ -106,9 +106,9 @@ def pack(plan: Plan, remote: bool) -> bytes:
 
 
 def _files(plan: Plan, paths: list[Path]) -> Iterator[Path]:
-    from opmatrix.graphs.external import external_files
-    from opmatrix.graphs.folders import files_under
-    from opmatrix.graphs.input_files import find_sources
+    from opmatrix.graphs.inputs.input_files import find_sources
+    from opmatrix.graphs.storage.external import external_files
+    from opmatrix.graphs.storage.folders import files_under
 
     for path in paths:
         yield path

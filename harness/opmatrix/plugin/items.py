@@ -15,8 +15,8 @@ from opmatrix.records.errors import BadInput
 from opmatrix.records.result import Change, Result, Status
 from opmatrix.records.words import status_words
 from opmatrix.reports.console import printable
-from opmatrix.reports.digest import news
-from opmatrix.reports.summary import describe
+from opmatrix.reports.run.digest import news
+from opmatrix.reports.run.summary import describe
 
 NODE_PREFIX = "opmatrix::"
 _SURPRISES = (Change.REGRESSED, Change.CHANGED, Change.FIXED, Change.IMPROVED)

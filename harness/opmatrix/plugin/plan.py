@@ -9,14 +9,14 @@ from importlib.metadata import version
 import msgspec
 
 from opmatrix.catalog import keywords
-from opmatrix.catalog.cases import NODE_SUITE, find_case, find_cases
-from opmatrix.catalog.flags import ModelSettings
+from opmatrix.catalog.cases.finding import NODE_SUITE, find_case, find_cases
 from opmatrix.catalog.matrix import column_seen_on, named_versions, parse_cell_id
-from opmatrix.catalog.model_settings import check_case_options
-from opmatrix.catalog.toolchains import Toolchain, digest, find_toolchains, version_order
+from opmatrix.catalog.settings.flags import ModelSettings
+from opmatrix.catalog.settings.model_settings import check_case_options
+from opmatrix.catalog.toolchains.finding import Toolchain, digest, find_toolchains, version_order
 from opmatrix.engine.columns import column_of_id, for_case, place, resolve_columns, unused_notice
 from opmatrix.executors.choice import prepare
-from opmatrix.executors.environments import Progress
+from opmatrix.executors.installs.environments import Progress
 from opmatrix.history.baseline_file import Entry
 from opmatrix.history.baselines import listed_faults
 from opmatrix.plugin.request import Request

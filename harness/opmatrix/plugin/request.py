@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from opmatrix.catalog.cases import NODE_SUITE
+from opmatrix.catalog.cases.finding import NODE_SUITE
 from opmatrix.catalog.home import builtin_folder
-from opmatrix.catalog.options import Options
-from opmatrix.catalog.settings import model_flags, read_options, repeat_flags
+from opmatrix.catalog.settings.options import Options
+from opmatrix.catalog.settings.project import model_flags, read_options, repeat_flags
 from opmatrix.records.errors import BadInput
 
 

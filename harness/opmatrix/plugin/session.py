@@ -10,7 +10,7 @@ from typing import Any
 
 import pytest
 
-from opmatrix.catalog.flags import MATRIX_FLAGS, MODEL_FLAGS, RUN_FLAGS
+from opmatrix.catalog.settings.flags import MATRIX_FLAGS, MODEL_FLAGS, RUN_FLAGS
 from opmatrix.plugin.controller import Controller
 from opmatrix.plugin.handout import unpack
 from opmatrix.plugin.items import Runner
@@ -18,7 +18,7 @@ from opmatrix.plugin.plan import make_plan
 from opmatrix.plugin.request import Request
 from opmatrix.records.errors import BadInput, Exit, HarnessError
 from opmatrix.reports.console import PlainConsole, printable
-from opmatrix.reports.summary import print_summary
+from opmatrix.reports.run.summary import print_summary
 from opmatrix.reports.terminal import print_matrix
 
 

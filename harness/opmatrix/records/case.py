@@ -116,7 +116,7 @@ class Sample:
 
     @property
     def proto(self) -> "onnx.ModelProto":
-        """Shared, and so only to be read. `graphs.editing.editable_copy` gives one to change."""
+        """Shared, and so only to be read. `editable_copy` gives one to change."""
         parse = _parsed if len(self.model) <= _LARGEST_CACHED_MODEL else _parsed.__wrapped__
         return parse(self.model)
 

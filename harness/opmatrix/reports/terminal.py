@@ -10,7 +10,7 @@ from rich.text import Text
 from opmatrix.records.column import Column
 from opmatrix.records.result import Change, Result, Status
 from opmatrix.reports.console import one_line
-from opmatrix.reports.digest import by_column
+from opmatrix.reports.run.digest import by_column
 
 _MOST_ROWS = 60
 _GAP = 2

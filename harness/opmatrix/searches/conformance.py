@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import get_args
 
-from opmatrix.catalog.manifests import Converter, Extra, Version
-from opmatrix.catalog.rules import Rules
-from opmatrix.catalog.toolchains import Toolchain
+from opmatrix.catalog.toolchains.finding import Toolchain
+from opmatrix.catalog.toolchains.manifests import Converter, Extra, Version
+from opmatrix.catalog.toolchains.rules import Rules
 from opmatrix.engine.evaluator import Evaluator
-from opmatrix.executors.conda import conda_pins
 from opmatrix.executors.contract import Driver
+from opmatrix.executors.installs.conda import conda_pins
 from opmatrix.graphs.builder import Graph, Value, finish
-from opmatrix.graphs.editing import editable_copy
+from opmatrix.graphs.editing.steps import editable_copy
 from opmatrix.records.case import Case, Cell, Sample
 from opmatrix.records.column import Column
 from opmatrix.records.errors import BadInput, Unavailable

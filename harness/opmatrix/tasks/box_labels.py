@@ -7,8 +7,8 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from opmatrix.graphs.images import photo_size, placement
-from opmatrix.graphs.input_files import is_image
+from opmatrix.graphs.inputs.images import photo_size, placement
+from opmatrix.graphs.inputs.input_files import is_image
 from opmatrix.records.case import Array
 from opmatrix.records.errors import BadInput
 from opmatrix.records.text_files import read_text

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import onnx
 
-from opmatrix.graphs.images import input_size
+from opmatrix.graphs.inputs.images import input_size
 from opmatrix.records.case import Array, Sample
 from opmatrix.records.errors import BadInput
 from opmatrix.records.task import TASK_NAMES, TaskRequest

@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
-from opmatrix.graphs.folders import files_under
-from opmatrix.graphs.input_files import DATA_SUFFIXES
+from opmatrix.graphs.inputs.input_files import DATA_SUFFIXES
+from opmatrix.graphs.storage.folders import files_under
 from opmatrix.records.errors import BadInput
 from opmatrix.records.text_files import read_text
 from opmatrix.records.words import first_few

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from opmatrix.catalog.families import describe_error
+from opmatrix.catalog.cases.families import describe_error
 from opmatrix.catalog.modules import import_file
 from opmatrix.records.case import Array
 from opmatrix.records.errors import BadInput

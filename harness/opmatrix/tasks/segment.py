@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from opmatrix.graphs.images import opened, resized
+from opmatrix.graphs.inputs.images import opened, resized
 from opmatrix.records.case import Array
 from opmatrix.records.errors import BadInput
 from opmatrix.records.task import ShownDecision

@@ -6,23 +6,25 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from opmatrix.graphs.builder import Graph
-from opmatrix.graphs.nodes import attributes
+from opmatrix.graphs.reading.nodes import attributes
 from opmatrix.graphs.rewrites.layout import kept_axes
-from opmatrix.graphs.rewrites.operators import (
-    determinant,
+from opmatrix.graphs.rewrites.operators.arithmetic import (
     division,
-    einsum_as_matmuls,
     exp_as_sigmoids,
-    matmul_forms,
     min_max,
     pow_as_exp,
     pow_as_products,
-    recurrent_bias,
-    recurrent_unrolled,
     reduce_as_layers,
     reduce_formula,
-    triangles,
     two_class_softmax,
+)
+from opmatrix.graphs.rewrites.operators.moves import triangles
+from opmatrix.graphs.rewrites.operators.products import (
+    determinant,
+    einsum_as_matmuls,
+    matmul_forms,
+    recurrent_bias,
+    recurrent_unrolled,
 )
 from support.rewriting import OPSETS, flag, ints, nodes_of, operators, pick, rewritten, seeded
 

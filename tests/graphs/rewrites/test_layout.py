@@ -5,7 +5,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from opmatrix.graphs.builder import Graph
-from opmatrix.graphs.nodes import tensor_types
+from opmatrix.graphs.reading.nodes import tensor_types
 from opmatrix.graphs.rewrites.layout import (
     broadcasts,
     elementwise_4d,
@@ -14,14 +14,13 @@ from opmatrix.graphs.rewrites.layout import (
     transpose_forms,
     transposes,
 )
-from opmatrix.graphs.rewrites.operators import (
-    max_pool_forms,
+from opmatrix.graphs.rewrites.operators.arithmetic import pow_as_exp, pow_as_products
+from opmatrix.graphs.rewrites.operators.moves import (
     moves_as_slices,
-    pow_as_exp,
-    pow_as_products,
     scatter_as_gather,
     split_as_slices,
 )
+from opmatrix.graphs.rewrites.operators.windows import max_pool_forms
 from opmatrix.graphs.rewrites.size import pool_chain, squarer
 from opmatrix.graphs.rewrites.tidying import idle_node
 from support.rewriting import (

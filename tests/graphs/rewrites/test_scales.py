@@ -9,7 +9,7 @@ from dataclasses import replace
 import onnx
 import pytest
 
-from opmatrix.catalog.cases import find_families
+from opmatrix.catalog.cases.finding import find_families
 from opmatrix.graphs.builder import Graph, finish
 from opmatrix.graphs.rewrites import listing
 from opmatrix.graphs.rewrites.contract import Site

@@ -10,13 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from opmatrix.graphs.builder import Graph, finish
-from opmatrix.graphs.cut import Cutter
-from opmatrix.graphs.nodes import opset_of
+from opmatrix.graphs.editing.cut import Cutter
+from opmatrix.graphs.reading.nodes import opset_of
 from opmatrix.graphs.rewrites import listing
 from opmatrix.graphs.rewrites.contract import Site
-from opmatrix.graphs.rewrites.operators import (
-    pow_as_exp,
-)
+from opmatrix.graphs.rewrites.operators.arithmetic import pow_as_exp
 from opmatrix.graphs.rewrites.patch import DoesNotApply
 from opmatrix.graphs.rewrites.tidying import (
     constants,
@@ -177,7 +175,7 @@ def test_a_cut_does_not_make_the_data_a_constant():
 
 
 def test_every_rewrite_is_listed_and_has_a_test():
-    files = {path.stem for path in Path(listing.__file__).parent.glob("*/[a-z]*.py")}
+    files = {path.stem for path in Path(listing.__file__).parent.glob("*/**/[a-z]*.py")}
     listed = {
         each.__module__.rpartition(".")[2] for each in listing.OF_A_PLACE + listing.OF_THE_MODEL
     }

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from opmatrix.graphs.builder import Graph
-from opmatrix.graphs.rewrites.operators import exp_as_sigmoids
+from opmatrix.graphs.rewrites.operators.arithmetic import exp_as_sigmoids
 from opmatrix.graphs.rewrites.types import (
     booleans_as_floats,
     integer_formulas,

@@ -7,12 +7,12 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from opmatrix.graphs.builder import Graph
-from opmatrix.graphs.nodes import attributes, tensor_types
+from opmatrix.graphs.reading.nodes import attributes, tensor_types
 from opmatrix.graphs.rewrites.layout import (
     pool_2d,
     window_2d,
 )
-from opmatrix.graphs.rewrites.operators import (
+from opmatrix.graphs.rewrites.operators.windows import (
     blocks_as_conv,
     conv_forms,
     conv_transpose_crop,

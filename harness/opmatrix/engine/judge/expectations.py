@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
 
-from opmatrix.graphs.origins import Origins
+from opmatrix.graphs.reading.origins import Origins
 from opmatrix.records.case import Array, NumberFormat
 from opmatrix.records.column import Precision
 from opmatrix.records.outputs import OutputCheck

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from opmatrix.engine.judge.expectations import Criteria, Expectations, Outputs
-from opmatrix.graphs.origins import Origins
+from opmatrix.graphs.reading.origins import Origins
 from opmatrix.records.case import Array, NumberFormat
 from opmatrix.records.column import Precision
 from opmatrix.records.magnitudes import magnitude

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opmatrix.graphs.origins import Origins
+from opmatrix.graphs.reading.origins import Origins
 from opmatrix.records.case import Array
 from opmatrix.records.magnitudes import FAR_APART, FP16_MAX, size_classes
 from opmatrix.records.outputs import Slices

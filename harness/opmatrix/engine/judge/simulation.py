@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import onnx
 
-from opmatrix.catalog.rules import Hit
+from opmatrix.catalog.toolchains.rules import Hit
 from opmatrix.engine.judge.expectations import Expectations
 from opmatrix.engine.judge.signatures import signature
 from opmatrix.engine.judge.verdict import Verdict, fallback
-from opmatrix.graphs.nodes import node_label, opset_of
+from opmatrix.graphs.reading.nodes import node_label, opset_of
 from opmatrix.records.observation import CpuNode
 from opmatrix.records.result import Status
 from opmatrix.records.words import first_few

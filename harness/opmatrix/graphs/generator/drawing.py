@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import onnx
 
 from opmatrix.graphs.builder import finish
-from opmatrix.graphs.draft import Draft
+from opmatrix.graphs.editing.draft import Draft
 from opmatrix.graphs.generator import (
     image_patterns,
     layout_steps,
@@ -19,7 +19,7 @@ from opmatrix.graphs.generator import (
 )
 from opmatrix.graphs.generator.pieces import PieceSource
 from opmatrix.graphs.generator.sketch import Bend, Maker, Sketch, Unfit
-from opmatrix.graphs.nodes import REJECTIONS
+from opmatrix.graphs.reading.nodes import REJECTIONS
 from opmatrix.records.case import Sample
 
 # A maker that stands here several times is drawn that much more often.

@@ -7,10 +7,10 @@ from functools import partial
 import onnx
 
 from opmatrix.graphs.builder import Value
-from opmatrix.graphs.cut import Cutter
+from opmatrix.graphs.editing.cut import Cutter
+from opmatrix.graphs.editing.intermediates import Runner
 from opmatrix.graphs.generator.sketch import Maker, Sketch, Unfit
-from opmatrix.graphs.intermediates import Runner
-from opmatrix.graphs.nodes import STANDARD_DOMAINS, attributes, opset_of, subgraphs
+from opmatrix.graphs.reading.nodes import STANDARD_DOMAINS, attributes, opset_of, subgraphs
 from opmatrix.records.case import Array, Sample
 
 _MOST_NODES = 8

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import onnx
 
-from opmatrix.graphs.draft import questionable_forms
-from opmatrix.graphs.intermediates import Runner
-from opmatrix.graphs.nodes import fixed_shape, tensor_types
-from opmatrix.graphs.taps import with_outputs
+from opmatrix.graphs.editing.draft import questionable_forms
+from opmatrix.graphs.editing.intermediates import Runner
+from opmatrix.graphs.editing.taps import with_outputs
+from opmatrix.graphs.reading.nodes import fixed_shape, tensor_types
 from opmatrix.records.case import Array, Sample
 
 # The largest value of each tensor lies between these, so that fp16 holds it and its square.

@@ -2,7 +2,7 @@
 
 import onnx
 
-from opmatrix.graphs.nodes import attributes, fed_inputs, opset_of, tensor_types
+from opmatrix.graphs.reading.nodes import attributes, fed_inputs, opset_of, tensor_types
 
 _LONG_SIDE = 128
 _FLOAT = onnx.TensorProto.FLOAT

@@ -13,7 +13,13 @@ import numpy as np
 import onnx
 
 from opmatrix.graphs.builder import Value
-from opmatrix.graphs.nodes import REJECTIONS, STANDARD_DOMAINS, attributes, node_label, opset_of
+from opmatrix.graphs.reading.nodes import (
+    REJECTIONS,
+    STANDARD_DOMAINS,
+    attributes,
+    node_label,
+    opset_of,
+)
 from opmatrix.graphs.rewrites.patch import DoesNotApply, Patch, Shape, at_opset
 from opmatrix.graphs.rewrites.view import ModelView
 from opmatrix.records.case import Array

@@ -24,32 +24,38 @@ from opmatrix.graphs.rewrites.layout import (
     transposes,
     window_2d,
 )
-from opmatrix.graphs.rewrites.operators import (
+from opmatrix.graphs.rewrites.operators.arithmetic import (
+    division,
+    exp_as_sigmoids,
+    min_max,
+    pow_as_exp,
+    pow_as_products,
+    reduce_as_layers,
+    reduce_formula,
+    two_class_softmax,
+)
+from opmatrix.graphs.rewrites.operators.moves import (
+    moves_as_slices,
+    scatter_as_gather,
+    split_as_slices,
+    triangles,
+)
+from opmatrix.graphs.rewrites.operators.products import (
+    determinant,
+    einsum_as_matmuls,
+    matmul_forms,
+    recurrent_bias,
+    recurrent_unrolled,
+)
+from opmatrix.graphs.rewrites.operators.windows import (
     blocks_as_conv,
     conv_forms,
     conv_transpose_crop,
     conv_transpose_forms,
-    determinant,
-    division,
-    einsum_as_matmuls,
-    exp_as_sigmoids,
     lp_pool,
-    matmul_forms,
     max_pool_forms,
-    min_max,
-    moves_as_slices,
     pool_as_conv,
-    pow_as_exp,
-    pow_as_products,
-    recurrent_bias,
-    recurrent_unrolled,
-    reduce_as_layers,
-    reduce_formula,
     resize_as_matmul,
-    scatter_as_gather,
-    split_as_slices,
-    triangles,
-    two_class_softmax,
 )
 from opmatrix.graphs.rewrites.ranges import may_be_infinite
 from opmatrix.graphs.rewrites.size import conv_width, pieces, pool_by_axis, pool_chain, squarer

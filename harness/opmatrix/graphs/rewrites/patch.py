@@ -12,14 +12,14 @@ from onnx import helper, version_converter
 from onnx.shape_inference import InferenceError
 
 from opmatrix.graphs.builder import Graph, Value
-from opmatrix.graphs.editing import (
+from opmatrix.graphs.editing.names import all_graphs
+from opmatrix.graphs.editing.steps import (
     allow_initializers_alone,
     drop_unused,
     editable_copy,
     rename_tensor,
 )
-from opmatrix.graphs.names import all_graphs
-from opmatrix.graphs.nodes import all_nodes, fed_inputs
+from opmatrix.graphs.reading.nodes import all_nodes, fed_inputs
 from opmatrix.graphs.rewrites.view import ModelView
 
 Shape = tuple[int, ...]

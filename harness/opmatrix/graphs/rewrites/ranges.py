@@ -7,7 +7,7 @@ import numpy as np
 from onnx import TensorProto
 from onnx.numpy_helper import to_array
 
-from opmatrix.graphs.nodes import attributes
+from opmatrix.graphs.reading.nodes import attributes
 from opmatrix.graphs.rewrites.contract import Site
 from opmatrix.graphs.rewrites.pointwise import ELEMENTWISE
 from opmatrix.graphs.rewrites.reductions import MOVING, is_own_maximum

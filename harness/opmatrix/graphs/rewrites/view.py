@@ -8,9 +8,15 @@ from typing import Any
 import numpy as np
 import onnx
 
-from opmatrix.graphs.nodes import LISTED_TYPES, TensorType, attributes, fixed_shape, known_types
-from opmatrix.graphs.weights import array_of
-from opmatrix.graphs.wiring import Wiring
+from opmatrix.graphs.reading.nodes import (
+    LISTED_TYPES,
+    TensorType,
+    attributes,
+    fixed_shape,
+    known_types,
+)
+from opmatrix.graphs.reading.wiring import Wiring
+from opmatrix.graphs.storage.weights import array_of
 from opmatrix.records.case import Array
 
 

@@ -10,15 +10,15 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from opmatrix.catalog.options import Options
+from opmatrix.catalog.settings.options import Options
 from opmatrix.engine.columns import device_kind
 from opmatrix.engine.judge.signatures import native_frames
 from opmatrix.engine.trial import prepared_form
 from opmatrix.executors.guest.job import calibration_samples
-from opmatrix.graphs.files import save_arrays
-from opmatrix.graphs.made_up import mark_made_up
-from opmatrix.graphs.nodes import opset_of
-from opmatrix.graphs.weights import as_files
+from opmatrix.graphs.inputs.made_up import mark_made_up
+from opmatrix.graphs.reading.nodes import opset_of
+from opmatrix.graphs.storage.files import save_arrays
+from opmatrix.graphs.storage.weights import as_files
 from opmatrix.records.case import Array
 from opmatrix.records.errors import BadInput
 from opmatrix.records.result import Result

@@ -7,14 +7,14 @@ from typing import Literal, get_args
 
 import onnx
 
-from opmatrix.catalog.toolchains import Toolchain
+from opmatrix.catalog.toolchains.finding import Toolchain
 from opmatrix.engine.evaluator import Evaluator
 from opmatrix.engine.evidence import Evidence
 from opmatrix.executors.cell_files import Answer
-from opmatrix.executors.environments import Progress
+from opmatrix.executors.installs.environments import Progress
 from opmatrix.executors.runtime import ReferenceFailure, RuntimeName
-from opmatrix.graphs.names import all_graphs
-from opmatrix.graphs.nodes import all_nodes
+from opmatrix.graphs.editing.names import all_graphs
+from opmatrix.graphs.reading.nodes import all_nodes
 from opmatrix.records.case import Array, Case, Cell, Sample
 from opmatrix.records.column import Column
 from opmatrix.records.errors import HarnessError, Unavailable

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from opmatrix.catalog.options import Options
+from opmatrix.catalog.settings.options import Options
 from opmatrix.records.result import Stage, Status
 from opmatrix.searches.bundle.evidence import BundleEvidence
 from opmatrix.searches.bundle.privacy import Scrubber, plain

@@ -8,8 +8,8 @@ import shlex
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from opmatrix.catalog.options import Options
-from opmatrix.catalog.settings import model_flags, option_flags, repeat_flags
+from opmatrix.catalog.settings.options import Options
+from opmatrix.catalog.settings.project import model_flags, option_flags, repeat_flags
 from opmatrix.engine.evaluator import Evaluator
 from opmatrix.records.case import Case, Cell, slug
 from opmatrix.records.column import Column

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import msgspec
 
-from opmatrix.catalog.devices import adb_serial, find_device, ssh_arguments
-from opmatrix.catalog.options import Options
+from opmatrix.catalog.settings.devices import adb_serial, find_device, ssh_arguments
+from opmatrix.catalog.settings.options import Options
 from opmatrix.devices.connection import runner_command
 from opmatrix.devices.exchange import Files, job_file
 from opmatrix.devices.kits import kit_files

@@ -15,7 +15,7 @@ import msgspec
 import onnx
 from google.protobuf.message import Message
 
-from opmatrix.graphs.editing import editable_copy
+from opmatrix.graphs.editing.steps import editable_copy
 from opmatrix.records.case import Sample, form_of, slug
 from opmatrix.records.result import Result
 

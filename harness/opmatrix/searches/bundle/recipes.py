@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from opmatrix.catalog.toolchains import Toolchain
-from opmatrix.executors.environments import lock_pins
+from opmatrix.catalog.toolchains.finding import Toolchain
+from opmatrix.executors.installs.environments import lock_pins
 from opmatrix.records.text_files import read_text
 
 

@@ -6,7 +6,7 @@ import signal
 from dataclasses import dataclass
 from pathlib import Path
 
-from opmatrix.catalog.devices import find_device
+from opmatrix.catalog.settings.devices import find_device
 from opmatrix.devices.access import turn_on
 from opmatrix.engine.columns import uses_runner
 from opmatrix.engine.evaluator import Evaluator

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from opmatrix.catalog.toolchains import Toolchain
+from opmatrix.catalog.toolchains.finding import Toolchain
 from opmatrix.records.errors import BadInput
 from opmatrix.searches.shared.driver_calls import STAND_IN, driver_calls
 from opmatrix.searches.shared.excerpts import defined_names, excerpt

@@ -4,7 +4,7 @@ import re
 
 import onnx
 
-from opmatrix.graphs.nodes import attributes, fed_inputs, type_of
+from opmatrix.graphs.reading.nodes import attributes, fed_inputs, type_of
 from opmatrix.records.case import slug
 from opmatrix.records.result import Result, Status
 from opmatrix.records.words import status_words

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from opmatrix.catalog.home import cache_folder
 from opmatrix.engine.evaluator import Evaluator
-from opmatrix.executors.environments import Progress
+from opmatrix.executors.installs.environments import Progress
 from opmatrix.records.case import Case
 from opmatrix.records.column import Column
 from opmatrix.records.errors import BadInput

@@ -4,11 +4,11 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from opmatrix.catalog.cases import find_case
+from opmatrix.catalog.cases.finding import find_case
 from opmatrix.catalog.matrix import named_versions
 from opmatrix.engine.evaluator import Evaluator
-from opmatrix.executors.environments import Progress
-from opmatrix.graphs.nodes import operators_of
+from opmatrix.executors.installs.environments import Progress
+from opmatrix.graphs.reading.nodes import operators_of
 from opmatrix.history.baselines import KnownFault
 from opmatrix.records.case import Case
 from opmatrix.records.column import Column

@@ -8,7 +8,7 @@ from msgspec import structs
 from opmatrix.engine.evaluator import Evaluator
 from opmatrix.engine.judge.expectations import Criteria
 from opmatrix.engine.judge.outputs import compare
-from opmatrix.graphs.division import Division
+from opmatrix.graphs.editing.division import Division
 from opmatrix.records.case import Array, Case, Cell, InputSets, Sample, form_of
 from opmatrix.records.column import Column
 from opmatrix.records.result import PRECISION_LOSS, Result, Status

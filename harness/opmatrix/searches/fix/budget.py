@@ -3,7 +3,7 @@
 import math
 import time
 
-from opmatrix.executors.environments import Progress
+from opmatrix.executors.installs.environments import Progress
 
 
 class BudgetSpent(Exception):

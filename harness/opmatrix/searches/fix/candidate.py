@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from opmatrix.graphs.division import Division
+from opmatrix.graphs.editing.division import Division
 from opmatrix.graphs.rewrites.patch import MARK
 from opmatrix.records.case import Sample
 from opmatrix.records.column import toml_value

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from opmatrix.engine.judge.expectations import Criteria
 from opmatrix.engine.judge.outputs import compare, has_no_number
-from opmatrix.graphs.inputs import other_inputs
+from opmatrix.graphs.inputs.seeded import other_inputs
 from opmatrix.records.case import Array, Sample
 from opmatrix.searches.shared.trials import ColumnTrials, digest
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
-from opmatrix.graphs.cut import Cutter
+from opmatrix.graphs.editing.cut import Cutter
 from opmatrix.graphs.rewrites.patch import DoesNotApply
 from opmatrix.graphs.rewrites.view import ModelView
 from opmatrix.records.case import Array, Case, Sample, form_of

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from opmatrix.catalog.vendor_options import with_options
+from opmatrix.catalog.toolchains.vendor_options import with_options
 from opmatrix.engine.evaluator import Evaluator
-from opmatrix.graphs.division import Division
+from opmatrix.graphs.editing.division import Division
 from opmatrix.graphs.rewrites.patch import DoesNotApply
 from opmatrix.records.case import Case
 from opmatrix.records.column import Column

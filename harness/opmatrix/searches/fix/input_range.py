@@ -14,12 +14,12 @@ import numpy as np
 import onnx
 
 from opmatrix.engine.judge.limits import PLAIN_LIMIT
-from opmatrix.graphs.intermediates import Runner
-from opmatrix.graphs.nodes import all_nodes, is_setting
+from opmatrix.graphs.editing.intermediates import Runner
+from opmatrix.graphs.editing.rounding import GAINS, Rounder, gain_sets
+from opmatrix.graphs.reading.nodes import all_nodes, is_setting
 from opmatrix.graphs.rewrites.ranges import ANY, range_of
 from opmatrix.graphs.rewrites.reductions import MOVING
 from opmatrix.graphs.rewrites.view import ModelView
-from opmatrix.graphs.rounding import GAINS, Rounder, gain_sets
 from opmatrix.records.case import Array, Sample
 from opmatrix.records.column import Precision
 from opmatrix.records.magnitudes import FP16_MAX, magnitude

@@ -13,9 +13,9 @@ from itertools import islice
 
 import onnx
 
-from opmatrix.graphs.editing import editable_copy
-from opmatrix.graphs.names import strip_names
-from opmatrix.graphs.nodes import node_label
+from opmatrix.graphs.editing.names import strip_names
+from opmatrix.graphs.editing.steps import editable_copy
+from opmatrix.graphs.reading.nodes import node_label
 from opmatrix.graphs.rewrites import listing
 from opmatrix.graphs.rewrites.contract import Rewrite, Site, Variant
 from opmatrix.graphs.rewrites.patch import DoesNotApply, without_aliases

@@ -10,7 +10,7 @@ from dataclasses import replace
 import onnx
 
 from opmatrix.engine.evaluator import Evaluator
-from opmatrix.graphs.nodes import node_label, type_of
+from opmatrix.graphs.reading.nodes import node_label, type_of
 from opmatrix.graphs.rewrites.patch import MARK, DoesNotApply
 from opmatrix.records.case import Case
 from opmatrix.records.errors import HarnessError, NoCalibration

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from opmatrix.graphs.cut import Cutter
-from opmatrix.graphs.division import Division, after, before, divide
+from opmatrix.graphs.editing.cut import Cutter
+from opmatrix.graphs.editing.division import Division, after, before, divide
 from opmatrix.records.case import Array, InputSets, Sample, form_of
 from opmatrix.records.errors import BadInput
 from opmatrix.searches.fix.candidate import HostNodes

@@ -9,11 +9,11 @@ from pathlib import Path
 import msgspec
 
 from opmatrix.catalog.documents import refuse_newer
-from opmatrix.catalog.flags import ModelSettings
 from opmatrix.catalog.home import cache_folder
-from opmatrix.catalog.model_settings import settings_path, settings_text
-from opmatrix.catalog.toolchains import digest
-from opmatrix.graphs.files import save_sample
+from opmatrix.catalog.settings.flags import ModelSettings
+from opmatrix.catalog.settings.model_settings import settings_path, settings_text
+from opmatrix.catalog.toolchains.finding import digest
+from opmatrix.graphs.storage.files import save_sample
 from opmatrix.records.errors import BadInput
 from opmatrix.records.result import Result, Status
 from opmatrix.searches.fuzz.memory import FORMAT, HuntMemory

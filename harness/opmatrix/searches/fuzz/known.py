@@ -6,9 +6,9 @@ from pathlib import Path
 
 import onnx
 
-from opmatrix.catalog.cases import find_cases
-from opmatrix.catalog.toolchains import nearest_earlier
-from opmatrix.graphs.nodes import operators_of
+from opmatrix.catalog.cases.finding import find_cases
+from opmatrix.catalog.toolchains.finding import nearest_earlier
+from opmatrix.graphs.reading.nodes import operators_of
 from opmatrix.history.baselines import KnownFault, known_faults
 from opmatrix.records.case import Case, slug
 from opmatrix.records.column import Column

@@ -11,14 +11,14 @@ from pathlib import Path
 
 import msgspec
 
-from opmatrix.catalog.flags import ModelSettings
-from opmatrix.catalog.model_settings import file_case
-from opmatrix.catalog.settings import option_flags, repeat_flags
-from opmatrix.catalog.toolchains import digest, version_order
+from opmatrix.catalog.settings.flags import ModelSettings
+from opmatrix.catalog.settings.model_settings import file_case
+from opmatrix.catalog.settings.project import option_flags, repeat_flags
+from opmatrix.catalog.toolchains.finding import digest, version_order
 from opmatrix.engine.columns import is_installed
 from opmatrix.engine.evaluator import Evaluator
 from opmatrix.executors.choice import prepare
-from opmatrix.executors.environments import Progress
+from opmatrix.executors.installs.environments import Progress
 from opmatrix.executors.runtime import ReferenceFailure
 from opmatrix.graphs.generator.drawing import Generator
 from opmatrix.graphs.generator.pieces import PieceSource

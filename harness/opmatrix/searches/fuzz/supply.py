@@ -5,11 +5,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
+from opmatrix.graphs.editing.intermediates import Runner
 from opmatrix.graphs.generator.drawing import Generator
 from opmatrix.graphs.generator.sketch import Unfit
 from opmatrix.graphs.generator.soundness import TAME, WITHIN_FP16, is_sound
 from opmatrix.graphs.generator.traits import traits_of
-from opmatrix.graphs.intermediates import Runner
 from opmatrix.records.case import Sample
 from opmatrix.searches.fuzz.memory import ColumnMemory
 

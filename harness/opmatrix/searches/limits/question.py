@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from opmatrix.catalog.families import Family
+from opmatrix.catalog.cases.families import Family
 from opmatrix.engine.evaluator import Evaluator
-from opmatrix.executors.environments import Progress
+from opmatrix.executors.installs.environments import Progress
 from opmatrix.records.case import Case, Cell
 from opmatrix.records.column import Column
 from opmatrix.records.errors import BadInput

@@ -10,18 +10,18 @@ import onnx
 import onnx.inliner
 from onnx import AttributeProto, TensorProto, helper, numpy_helper
 
-from opmatrix.graphs.bounds import GIB
-from opmatrix.graphs.cut import carries_shape
-from opmatrix.graphs.draft import Draft
-from opmatrix.graphs.names import all_graphs, strip_names
-from opmatrix.graphs.nodes import (
+from opmatrix.graphs.editing.cut import carries_shape
+from opmatrix.graphs.editing.draft import Draft
+from opmatrix.graphs.editing.names import all_graphs, strip_names
+from opmatrix.graphs.reading.nodes import (
     LISTED_TYPES,
     STANDARD_DOMAINS,
     all_nodes,
     is_setting,
     uses_by_tensor,
 )
-from opmatrix.graphs.weights import inline_weights
+from opmatrix.graphs.storage.bounds import GIB
+from opmatrix.graphs.storage.weights import inline_weights
 from opmatrix.records.case import Array, Sample
 
 _SEEDS = 4

@@ -9,10 +9,10 @@ from functools import partial
 import numpy as np
 import onnx
 
-from opmatrix.graphs.cut import carries_shape
-from opmatrix.graphs.draft import Draft
-from opmatrix.graphs.editing import rename_tensor
-from opmatrix.graphs.nodes import STANDARD_DOMAINS, opset_of, subgraphs
+from opmatrix.graphs.editing.cut import carries_shape
+from opmatrix.graphs.editing.draft import Draft
+from opmatrix.graphs.editing.steps import rename_tensor
+from opmatrix.graphs.reading.nodes import STANDARD_DOMAINS, opset_of, subgraphs
 
 Simplification = Callable[[Draft], None]
 # Lists the edits of one kind that a model allows.

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from opmatrix.engine.evaluator import Evaluator
 from opmatrix.engine.judge.limits import PLAIN_LIMIT
-from opmatrix.executors.environments import Progress
-from opmatrix.graphs.cut import Cutter
-from opmatrix.graphs.nodes import all_nodes
+from opmatrix.executors.installs.environments import Progress
+from opmatrix.graphs.editing.cut import Cutter
+from opmatrix.graphs.reading.nodes import all_nodes
 from opmatrix.records.case import Case, Sample
 from opmatrix.records.column import Column
 from opmatrix.records.errors import BadInput, HarnessError, Unavailable

@@ -5,12 +5,12 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from opmatrix.executors.environments import Progress
+from opmatrix.executors.installs.environments import Progress
 from opmatrix.executors.runtime import RuntimeName
-from opmatrix.graphs.cut import Cutter
-from opmatrix.graphs.draft import Draft, questionable_forms
-from opmatrix.graphs.nodes import REJECTIONS
-from opmatrix.graphs.weights import checker_complaint, inline_weights
+from opmatrix.graphs.editing.cut import Cutter
+from opmatrix.graphs.editing.draft import Draft, questionable_forms
+from opmatrix.graphs.reading.nodes import REJECTIONS
+from opmatrix.graphs.storage.weights import checker_complaint, inline_weights
 from opmatrix.records.case import Sample
 from opmatrix.records.result import Result
 from opmatrix.searches.reduce import edits

@@ -7,8 +7,8 @@ from typing import Literal
 
 from onnx import AttributeProto
 
-from opmatrix.graphs.cut import carries_shape
-from opmatrix.graphs.draft import Draft
+from opmatrix.graphs.editing.cut import carries_shape
+from opmatrix.graphs.editing.draft import Draft
 
 _SIZE_ATTRIBUTES = frozenset(
     {"kernel_shape", "strides", "dilations", "pads", "output_padding", "output_shape", "group"}

@@ -2,7 +2,7 @@
 
 from pathlib import PurePath
 
-from opmatrix.catalog.toolchains import Toolchain
+from opmatrix.catalog.toolchains.finding import Toolchain
 from opmatrix.records.column import Column
 from opmatrix.searches.shared.driver_calls import STAND_IN, driver_calls, job_settings
 

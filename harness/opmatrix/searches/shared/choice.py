@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from opmatrix.catalog.matrix import named_versions
-from opmatrix.catalog.toolchains import version_order
+from opmatrix.catalog.toolchains.finding import version_order
 from opmatrix.engine.evaluator import Evaluator
-from opmatrix.executors.environments import Progress
+from opmatrix.executors.installs.environments import Progress
 from opmatrix.records.case import Case, Cell
 from opmatrix.records.column import Column
 from opmatrix.records.result import Result, Status

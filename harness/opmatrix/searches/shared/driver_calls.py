@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from opmatrix.catalog.toolchains import Toolchain
+from opmatrix.catalog.toolchains.finding import Toolchain
 from opmatrix.executors.guest import script_job
 from opmatrix.records.column import Column
 from opmatrix.searches.shared.excerpts import Excerpt, defined_names, excerpt

@@ -15,11 +15,11 @@ import onnx
 from opmatrix.engine.evaluator import Evaluator
 from opmatrix.engine.judge.parts import find_parts
 from opmatrix.engine.references import References
-from opmatrix.executors.environments import Progress
-from opmatrix.graphs.cut import Cutter
-from opmatrix.graphs.intermediates import declare
-from opmatrix.graphs.taps import tap_name, tapped, with_outputs
-from opmatrix.graphs.wiring import Wiring
+from opmatrix.executors.installs.environments import Progress
+from opmatrix.graphs.editing.cut import Cutter
+from opmatrix.graphs.editing.intermediates import declare
+from opmatrix.graphs.editing.taps import tap_name, tapped, with_outputs
+from opmatrix.graphs.reading.wiring import Wiring
 from opmatrix.records.case import Array, Case, Cell
 from opmatrix.records.magnitudes import FP16_MAX, magnitude
 from opmatrix.records.result import Result, Status

@@ -12,12 +12,12 @@ import numpy as np
 from onnx import helper
 
 from opmatrix.engine.evaluator import Evaluator
-from opmatrix.executors.environments import Progress
-from opmatrix.graphs.cut import Cutter
-from opmatrix.graphs.editing import editable_copy
-from opmatrix.graphs.intermediates import declare
-from opmatrix.graphs.names import strip_names
-from opmatrix.graphs.nodes import node_label
+from opmatrix.executors.installs.environments import Progress
+from opmatrix.graphs.editing.cut import Cutter
+from opmatrix.graphs.editing.intermediates import declare
+from opmatrix.graphs.editing.names import strip_names
+from opmatrix.graphs.editing.steps import editable_copy
+from opmatrix.graphs.reading.nodes import node_label
 from opmatrix.records.case import Case, Sample
 from opmatrix.records.column import Column
 from opmatrix.records.result import Result, Status

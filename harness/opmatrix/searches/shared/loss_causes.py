@@ -7,8 +7,8 @@ import numpy as np
 
 from opmatrix.engine.judge.parts import find_parts
 from opmatrix.engine.references import References
-from opmatrix.graphs.cut import Cutter
-from opmatrix.graphs.origins import Origins
+from opmatrix.graphs.editing.cut import Cutter
+from opmatrix.graphs.reading.origins import Origins
 from opmatrix.records.case import Array
 from opmatrix.records.column import Precision
 from opmatrix.records.magnitudes import FAR_APART, FP16_MAX, FP16_TINY, magnitude

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 
-from opmatrix.graphs.wiring import Wiring
+from opmatrix.graphs.reading.wiring import Wiring
 
 Fails = Callable[[Sequence[int]], bool]
 # Is given sets of nodes that may be asked about next, the likeliest first, to try some at once.

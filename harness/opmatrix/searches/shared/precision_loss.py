@@ -10,7 +10,7 @@ import numpy as np
 from opmatrix.engine.judge.parts import find_parts
 from opmatrix.engine.judge.values import severity
 from opmatrix.engine.references import References
-from opmatrix.graphs.cut import Cutter
+from opmatrix.graphs.editing.cut import Cutter
 from opmatrix.records.case import NumberFormat
 from opmatrix.records.magnitudes import FP16_MAX, magnitude
 from opmatrix.records.result import Result

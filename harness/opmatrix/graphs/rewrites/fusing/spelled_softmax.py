@@ -6,7 +6,7 @@ import numpy as np
 
 from opmatrix.graphs.rewrites.contract import Patch, Shape, Site, Value, Variants, spell
 from opmatrix.graphs.rewrites.folding import Method, fold, frames, methods
-from opmatrix.graphs.rewrites.operators.exp_as_sigmoids import exp_of_negative
+from opmatrix.graphs.rewrites.operators.arithmetic.exp_as_sigmoids import exp_of_negative
 from opmatrix.graphs.rewrites.reductions import around, softmax_axes
 
 

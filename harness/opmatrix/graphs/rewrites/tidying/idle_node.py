@@ -2,7 +2,7 @@
 
 import math
 
-from opmatrix.graphs.nodes import fixed_shape
+from opmatrix.graphs.reading.nodes import fixed_shape
 from opmatrix.graphs.rewrites.contract import Site, Variants
 from opmatrix.graphs.rewrites.reductions import RESHAPING
 

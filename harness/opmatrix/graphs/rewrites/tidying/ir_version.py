@@ -6,7 +6,7 @@ from functools import partial
 import onnx
 from onnx import helper
 
-from opmatrix.graphs.editing import editable_copy
+from opmatrix.graphs.editing.steps import editable_copy
 from opmatrix.graphs.rewrites.contract import Site, Variant, Variants
 
 # Before 4 every initializer is an input too, and before 8 a model has no functions.

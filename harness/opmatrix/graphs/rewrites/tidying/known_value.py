@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from opmatrix.graphs.nodes import fixed_shape
+from opmatrix.graphs.reading.nodes import fixed_shape
 from opmatrix.graphs.rewrites.contract import Array, Site, Variants
 
 _OF_NOTHING = {"ReduceSum": 0, "ReduceL1": 0, "ReduceL2": 0, "ReduceProd": 1, "MatMul": 0}

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from opmatrix.graphs.cut import Cutter
-from opmatrix.graphs.division import multiplications
+from opmatrix.graphs.editing.cut import Cutter
+from opmatrix.graphs.editing.division import multiplications
 from opmatrix.searches.fix.candidate import HostNodes
 from opmatrix.searches.fix.focus import Focus
 from opmatrix.searches.fix.order import works

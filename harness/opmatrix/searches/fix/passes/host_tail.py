@@ -3,8 +3,8 @@ follows the model's real layers."""
 
 from dataclasses import replace
 
-from opmatrix.graphs.cut import Cutter
-from opmatrix.graphs.division import after, divide, light_tail
+from opmatrix.graphs.editing.cut import Cutter
+from opmatrix.graphs.editing.division import after, divide, light_tail
 from opmatrix.searches.fix.focus import Focus
 from opmatrix.searches.fix.order import is_lost
 

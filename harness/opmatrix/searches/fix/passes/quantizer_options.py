@@ -1,6 +1,6 @@
 """Tries the vendor's options for quantisation."""
 
-from opmatrix.catalog.vendor_options import with_options
+from opmatrix.catalog.toolchains.vendor_options import with_options
 from opmatrix.searches.fix.focus import Focus
 from opmatrix.searches.fix.order import is_lost
 

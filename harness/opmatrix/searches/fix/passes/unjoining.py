@@ -11,7 +11,7 @@ _MOST_UNJOINED = 4
 
 def run(focus: Focus) -> None:
     """One alone may not help, so each goes on from the last, whether that was kept or not."""
-    from opmatrix.graphs.unjoin import unjoined  # Its imports take half a second.
+    from opmatrix.graphs.editing.unjoin import unjoined  # Its imports take half a second.
 
     for _ in range(_MOST_UNJOINED):
         if not (is_lost(focus.result) and focus.loss and focus.loss.kind == "joined"):

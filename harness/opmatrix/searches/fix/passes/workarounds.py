@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from opmatrix.catalog.vendor_options import with_options
+from opmatrix.catalog.toolchains.vendor_options import with_options
 from opmatrix.records.column import toml_value
 from opmatrix.searches.fix.focus import Focus
 from opmatrix.searches.fix.order import works

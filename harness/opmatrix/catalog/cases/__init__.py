@@ -1,0 +1,1 @@
+"""Finds cases: in families, in the user's files and among ONNX's own tests."""

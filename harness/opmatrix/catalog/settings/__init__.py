@@ -1,0 +1,1 @@
+"""The flags, and the files and keywords that say the same."""

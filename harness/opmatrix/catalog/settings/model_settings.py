@@ -1,0 +1,121 @@
+"""A user's model file as a case, with what `MODEL.toml` beside it and the flags say about it."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from opmatrix.catalog.documents import FORMAT, mistake, read_settings, read_toml
+from opmatrix.catalog.settings.flags import ModelSettings, declarations
+from opmatrix.catalog.settings.task_names import function_of, task_request
+from opmatrix.catalog.toolchains.finding import Toolchain
+from opmatrix.catalog.toolchains.vendor_options import check_options
+from opmatrix.records.case import Case, ImageRules, Sample
+from opmatrix.records.errors import BadInput
+
+
+class _ModelTables(msgspec.Struct):
+    format: int = FORMAT
+    # By toolchain.
+    options: dict[str, Any] = {}
+
+
+def settings_path(model: Path) -> Path:
+    return model.with_suffix(".toml")
+
+
+def read_model_settings(model: Path, flags: ModelSettings) -> ModelSettings:
+    """What the flags give takes the place of what the file gives."""
+    path = settings_path(model)
+    if not path.is_file():
+        return flags
+    declared = declarations(ModelSettings)
+    values, tables = read_settings(path, read_toml(path), declared, _ModelTables)
+    for key in (key for key, value in tables.options.items() if not isinstance(value, dict)):
+        problem = "put it under its toolchain's name, as in [options.TOOLCHAIN]"
+        raise mistake(path, ["options", key], problem)
+    if function_of(values.get("task", "")):
+        problem = "a file beside a model runs no code; name the function in the settings, under "
+        raise mistake(path, ["task"], problem + "[task.NAME], and write that name here")
+    for name in declared:
+        # A flag for every output takes the place of a whole table.
+        if isinstance(given := getattr(flags, name), dict) and "" not in given:
+            values[name] = values.get(name, {}) | given
+        elif given is not None:
+            values[name] = given
+    return replace(flags, **values, options=tables.options)
+
+
+def without_task(settings: ModelSettings) -> ModelSettings:
+    return replace(settings, task=None, labels=None, classes=None, max_drop=None)
+
+
+def settings_text(settings: ModelSettings, folder: Path) -> str:
+    """As a `MODEL.toml` in this folder."""
+    import tomlkit  # Few commands need it.
+
+    if settings.task and function_of(settings.task):  # Only the flag can give it.
+        settings = without_task(settings)
+    values: dict[str, Any] = {"format": FORMAT}
+    for name, declaration in declarations(ModelSettings).items():
+        if (value := getattr(settings, name)) == declaration.default:
+            continue
+        if declaration.is_path:
+            value = Path(os.path.relpath(value, folder)).as_posix()
+        is_for_all = isinstance(value, dict) and list(value) == [""]
+        values[declaration.key or name] = value[""] if is_for_all else value
+    return tomlkit.dumps(values | ({"options": settings.options} if settings.options else {}))
+
+
+def file_case(
+    model: Path,
+    flags: ModelSettings,
+    is_alone: bool = True,
+    frozen: Mapping[str, object] | None = None,
+) -> Case:
+    """Of several models, each takes the `--shape`s and `--tolerance`s that name its own tensors."""
+    settings = read_model_settings(model, flags)
+    optional = frozenset(() if is_alone else (*flags.shapes, *flags.tolerances))
+    load = partial(_load, model, settings, optional, frozen)
+    return Case(model.stem, load, family=model.stem, path=model, options=settings.options)
+
+
+def _load(
+    model: Path,
+    settings: ModelSettings,
+    optional: frozenset[str],
+    frozen: Mapping[str, object] | None,
+) -> Sample:
+    from opmatrix.graphs.storage.files import load_sample
+
+    given = {name: getattr(settings, name) for name in ("mean", "std", "channels", "resize")}
+    return load_sample(
+        model,
+        settings.shapes,
+        Path(settings.inputs) if settings.inputs else None,
+        calibration=Path(settings.calibration) if settings.calibration else None,
+        images=ImageRules(**{name: value for name, value in given.items() if value}),
+        task=task_request(settings),
+        tolerances=settings.tolerances,
+        optional_names=optional,
+        frozen=frozen,
+    )
+
+
+def check_case_options(case: Case, toolchains: Mapping[str, Toolchain]) -> None:
+    for name, options in case.options.items():
+        assert case.path
+        if name not in toolchains:
+            problem = f"no toolchain has this name; choose from {', '.join(toolchains)}"
+            raise mistake(settings_path(case.path), ["options", name], problem)
+        for key, value in options.items():
+            try:
+                check_options({key: value}, [toolchains[name]])
+            except BadInput as error:
+                raise mistake(
+                    settings_path(case.path), ["options", name, key], str(error)
+                ) from None

@@ -1,0 +1,1 @@
+"""Finds toolchains, with their manifests, versions, options and known limits."""

@@ -1,0 +1,1 @@
+"""Makes the environments and the images that toolchains run in."""

@@ -1,0 +1,1 @@
+"""Makes other models from one: cuts, divisions, taps and rounded forms."""

@@ -1,0 +1,1 @@
+"""Other forms of operators on single values, and of reductions."""

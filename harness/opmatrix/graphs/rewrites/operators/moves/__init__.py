@@ -1,0 +1,1 @@
+"""Other forms of operators that only move or pick values."""

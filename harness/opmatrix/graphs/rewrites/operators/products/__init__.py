@@ -1,0 +1,1 @@
+"""Other forms of matrix products and of recurrent layers."""

@@ -1,0 +1,1 @@
+"""Loads a model from its files and saves it, with its weights and its shapes."""

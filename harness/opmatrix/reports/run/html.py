@@ -1,0 +1,128 @@
+"""`report.html`: one file that holds the page's sources and all the results."""
+
+import base64
+import gzip
+import hashlib
+from collections.abc import Container, Hashable
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import msgspec
+from markupsafe import Markup
+
+from opmatrix.records.column import Column
+from opmatrix.records.result import Result
+from opmatrix.records.run import Run, RunInfo
+from opmatrix.reports.run.digest import NEWS, Digest, by_column, earlier_words, news
+from opmatrix.reports.task_scores import score_words, task_remarks
+
+PAGE = Path(__file__).parents[1] / "page"
+# One scope, in this order.
+SCRIPTS = ("data", "address", "parts", "lists", "tables", "heat", "models", "cell", "main")
+# Whole records are packed this many together, and unpacked only when one is opened.
+PACK = 250
+
+
+def render_html(run: Run, digest: Digest, logged: Container[str]) -> str:
+    """`logged` holds the ids of the cells whose whole log lies beside the page."""
+    style = page_source("style.css")
+    script = "\n".join(['"use strict"; {', *(page_source(f"{name}.js") for name in SCRIPTS), "}"])
+    columns = by_column(run.results)
+    records = [result for results in columns.values() for result in results]
+    # With no "<" in it, no text can end the element that holds the data.
+    data = msgspec.json.encode(_data(run.info, columns, logged)).decode().replace("<", "\\u003c")
+    return page_template("template.html").render(
+        info=run.info,
+        digest=digest,
+        policy=f"{content_policy(style)}; script-src {_pin(script)}",
+        style=Markup(style),
+        script=Markup(script),
+        data=Markup(data),
+        packs=(_pack(records[start : start + PACK]) for start in range(0, len(records), PACK)),
+    )
+
+
+def page_source(name: str) -> str:
+    return (PAGE / name).read_text(encoding="utf-8")
+
+
+def page_template(name: str) -> jinja2.Template:
+    return jinja2.Environment(autoescape=True, trim_blocks=True).from_string(page_source(name))
+
+
+def content_policy(style: str) -> str:
+    return f"default-src 'none'; img-src data:; style-src {_pin(style)}"
+
+
+def _pin(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
+
+
+def _data(
+    info: RunInfo, columns: dict[Column, list[Result]], logged: Container[str]
+) -> dict[str, Any]:
+    """What `data.js` reads. A cell is a row of indices, so that what repeats is stored once."""
+    cases: dict[Hashable, int] = {}
+    outcomes: dict[Hashable, int] = {}
+    cells = [
+        (
+            result.id,
+            index,
+            cases.setdefault(_case(result), len(cases)),
+            outcomes.setdefault(_outcome(result, result.id in logged), len(outcomes)),
+        )
+        for index, results in enumerate(columns.values())
+        for result in results
+    ]
+    records = [result for results in columns.values() for result in results]
+    return {
+        "news": {key: heading for key, (heading, _) in NEWS.items()},
+        "families": info.families,
+        "columns": [
+            {
+                **msgspec.structs.asdict(c),
+                "id": c.id,
+                "name": c.title(),
+                "tag": c.options_tag + c.device_tag,
+                "pastOpset": info.past_opset.get(c.id, 0),
+            }
+            for c in columns
+        ],
+        "cases": list(cases),
+        "outcomes": list(outcomes),
+        "cells": cells,
+        # By a cell's place, and only for the users' own models, whose view shows them all at once.
+        "costs": {
+            i: r.costs for i, r in enumerate(records) if r.family == r.case and r.costs.known
+        },
+        "tasks": {
+            i: {"score": score_words(r.task), "remarks": task_remarks(r)}
+            for i, r in enumerate(records)
+            if r.task
+        },
+        "packSize": PACK,
+    }
+
+
+def _case(result: Result) -> Hashable:
+    params = tuple((name, _spell(value)) for name, value in result.params.items())
+    family = result.family or result.case
+    return result.case, family, params, result.operators, result.nodes, result.size
+
+
+def _outcome(result: Result, logged: bool) -> Hashable:
+    group = result.group if result.status.is_fault else ""
+    found = (result.status, result.depth, result.signal, group, result.message, result.cpu_nodes)
+    return *found, news(result), earlier_words(result), logged
+
+
+def _spell(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return "×".join(map(_spell, value)) or "()"
+    return str(value)
+
+
+def _pack(results: list[Result]) -> str:
+    packed = gzip.compress(msgspec.json.encode(results), compresslevel=3, mtime=0)
+    return base64.b64encode(packed).decode()
