@@ -56,11 +56,11 @@ _HOMES = {
     "Unavailable": "records.errors",
     "Value": "graphs.builder",
     "check": "api.check",
-    "family": "catalog.families",
+    "family": "catalog.cases.families",
     "fix": "api.fix",
     "nms": "tasks.boxes",
-    "node_finder": "graphs.sources",
-    "node_label": "graphs.nodes",
+    "node_finder": "graphs.reading.sources",
+    "node_label": "graphs.reading.nodes",
     "reduce": "api.reduce",
 }
 
