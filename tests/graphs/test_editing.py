@@ -59,7 +59,11 @@ def test_a_large_model_does_not_stay_parsed(sample, monkeypatch):
 
 @pytest.mark.parametrize(
     ("module", "spared"),
-    [("records.case", "onnx"), ("graphs.unjoin", "onnx_ir"), ("graphs.cut", "onnx_ir")],
+    [
+        ("records.case", "onnx"),
+        ("graphs.editing.unjoin", "onnx_ir"),
+        ("graphs.editing.cut", "onnx_ir"),
+    ],
 )
 def test_slow_imports_wait_until_they_are_needed(module, spared):
     code = f"import sys, opmatrix.{module}; assert {spared!r} not in sys.modules"

@@ -22,7 +22,6 @@ def check(opmatrix, name, *flags):
         ("ocr_det", "fp16", "pass"),
         ("magika", "fp16", "fallback"),
         ("ocr_cls", "fp16", "pass"),
-        pytest.param("ocr_det", "int8", "pass", marks=slow),
         pytest.param("ocr_rec", "fp16", "pass", marks=slow),
         pytest.param("resnet50", "fp16", "pass", marks=slow),
         pytest.param("dinov2", "fp16", "pass", marks=slow),

@@ -37,8 +37,8 @@ class Runtime:
         self._limits = limits
         self._process: subprocess.Popen[bytes] | None = None
         self._kept: dict[bytes, tuple[dict[str, Any], dict[str, bytes]]] = {}
-        # The models that the child holds, each with its digest, the last used last.
-        self._open: dict[tuple[bytes, str | None], str] = {}
+        # The models that the child holds, by their bytes and their weights, the last used last.
+        self._open: dict[tuple[bytes, bytes], str] = {}
         self._lock = threading.RLock()
         self._is_cancelled = False
 
@@ -59,12 +59,12 @@ class Runtime:
 
     def run(self, name: RuntimeName, sample: Sample) -> tuple[Array, ...]:
         folder = weights_folder(sample.weights)
-        model = sample.model, str(folder) if folder else None
+        model = sample.model, weights_digest(sample.weights)
         request = {
             "runtime": name,
             "inputs": list(sample.inputs),
-            "model": self._open.get(model) or _digest(sample),
-            "folder": model[1],
+            "model": self._open.get(model) or hashlib.sha256(b"".join(model)).hexdigest(),
+            "folder": folder and str(folder),
             "timeout": self._limits.timeout,
             "memory": self._limits.memory,
         }
@@ -82,7 +82,7 @@ class Runtime:
         return tuple(wire.unpack(data) for data in outputs.values())
 
     def _ask(
-        self, request: dict[str, Any], files: dict[str, bytes], model: tuple[bytes, str | None]
+        self, request: dict[str, Any], files: dict[str, bytes], model: tuple[bytes, bytes]
     ) -> tuple[dict[str, Any], dict[str, bytes]]:
         for _ in range(2):
             process = self.start()
@@ -127,10 +127,6 @@ class Runtime:
             process.kill()
             with suppress(OSError), process:
                 pass
-
-
-def _digest(sample: Sample) -> str:
-    return (hashlib.sha256(sample.model).digest() + weights_digest(sample.weights)).hex()
 
 
 def _own_fault(status: int) -> str | None:
