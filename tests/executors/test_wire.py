@@ -60,4 +60,5 @@ print(*sorted(name for name in sys.modules if ".guest." in name))
     done = subprocess.run(
         [sys.executable, "-c", program], capture_output=True, text=True, check=True
     )
-    assert [name.rpartition(".")[2] for name in done.stdout.split()] == ["job", "wire"]
+    imported = [name.rpartition(".")[2] for name in done.stdout.split()]
+    assert imported == ["job", "script_job", "wire"]

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from support import unruly
 
-BEFORE = {"worse": "fallback", "mended": "crash"}
+BEFORE = {"worse": "error", "mended": "crash"}
 NOW = {"worse": "segfault", "mended": "healthy", "broken": "abort", "ours": "exit_zero_between"}
 
 
@@ -21,7 +21,7 @@ def test_each_kind_of_news_from_a_real_run(opmatrix, own_home, visit, tmp_path):
     page = visit(tmp_path / "out/report.html")
     for heading, words in {
         "Regressed": "pass → ✖crash (SIGABRT)",
-        "Changed status": "fallback → ✖crash (SIGSEGV)",
+        "Changed status": "error → ✖crash (SIGSEGV)",
         "Harness errors": "?harness-error",
         "Fixed": "crash → ✓pass, executed",
     }.items():

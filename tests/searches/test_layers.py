@@ -88,7 +88,7 @@ def test_rknns_own_dump_names_the_concat_and_the_cause(opmatrix, tmp_path):
 
 
 @pytest.mark.parametrize("flags", [("--split",), ()])
-def test_the_printed_calls_alone_build_what_fix_found(opmatrix, evaluator_for, tmp_path, flags):
+def test_the_calls_alone_build_what_fix_found(opmatrix, evaluator_for, tmp_path, flags):
     saved(detector, tmp_path)
     done = opmatrix("fix", "m.onnx", *IN_INT8, *flags, "-o", "out/fixed.onnx", "--json")
     answer = json.loads(done.stdout)
@@ -101,9 +101,7 @@ def test_the_printed_calls_alone_build_what_fix_found(opmatrix, evaluator_for, t
     name = onnx.load(tmp_path / "m.onnx").graph.output[0].name
     evaluator = evaluator_for()
     python = evaluator.interpreter(evaluator.column("rknn", "2.3.2", "rk3588", "int8"))
-    start = f"import sys; sys.path[:0] = [{str(evaluator.toolchains['rknn'].folder)!r}]\n"
-    start += "import driver_startup; driver_startup.import_toolkit()\n"  # For want of torch.
-    script = f"{start}{answer['calls']}np.save('y', outputs[{name!r}])"
+    script = f"{answer['calls']}np.save('y', outputs[{name!r}])"
     subprocess.run([python, "-c", script], cwd=tmp_path / "out", check=True, capture_output=True)
     (right,) = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(
         None, dict(np.load(tmp_path / "m.npz"))
@@ -131,7 +129,7 @@ def test_a_tuned_build_is_tried_on_every_target_that_is_named(opmatrix, tmp_path
 
 def test_one_fix_clears_a_model_that_is_both_refused_and_lost(opmatrix, tmp_path):
     def build(g):
-        x = g.Resize(g.input(1, 4, 8, 8), g.const([]), [1, 1, 2, 2], mode="cubic")
+        x = g.MaxPool(g.input(1, 4, 24, 24), kernel_shape=[3, 3], dilations=[2, 2])
         boxes = g.Mul(g.Sigmoid(g.Conv(x, g.weight(4, 4, 1, 1))), 320)
         return g.Concat(boxes, g.Sigmoid(g.Conv(x, g.weight(4, 4, 1, 1))), axis=1)
 
@@ -141,9 +139,9 @@ def test_one_fix_clears_a_model_that_is_both_refused_and_lost(opmatrix, tmp_path
     answer = json.loads(done.stdout)
     assert (done.returncode, [each["status"] for each in answer["results"]]) == (
         0,
-        ["crash", "pass"],
+        ["unsupported", "pass"],
     )
-    assert answer["changes"][0]["operator"] == "Resize"
+    assert answer["changes"][0]["operator"] == "MaxPool"
     assert (answer["tail_nodes"], answer["after"]["wrong"]) == (["Concat_6"], 0)
     assert opmatrix("check", "fixed.onnx", *column).returncode == 0
 
