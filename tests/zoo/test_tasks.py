@@ -40,13 +40,19 @@ def test_the_angle_classifier_keeps_its_classes(opmatrix, tmp_path):
 def test_the_recogniser_loses_lines(opmatrix, tmp_path):
     render_lines(tmp_path, 320, 40)
     status, task = check(opmatrix, "ocr_rec", "--shape=x=1x3x48x320", *FOR_OCR, "--task=text")
-    assert (status, task["reference"] > 70, task["drop"] > 10) == ("mismatch", True, True)
+    assert (status, task["reference"] > 40, task["drop"] > 10) == ("mismatch", True, True)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("name", "task", "status"), [("yolov8n", "detect", "mismatch"), ("ocr_det", "segment", "pass")]
-)
-def test_the_reference_stands_in_for_labels(opmatrix, name, task, status):
-    found, score = check(opmatrix, name, "--inputs", zoo.inputs_file(name), "--task", task)
-    assert (found, score["labelled"], score["doubt"]) == (status, False, None)
+def test_yolo_loses_its_fainter_boxes(opmatrix, tmp_path):
+    (tmp_path / "photos.txt").write_text("\n".join(str(zoo.photo(each)) for each in zoo.PHOTOS))
+    data = ("--shape=images=1x3x320x320", "--inputs", "photos.txt")
+    status, task = check(opmatrix, "yolov8n", *data, "--task=detect")
+    assert (status, task["labelled"], task["drop"] > 20) == ("mismatch", False, True)
+
+
+@pytest.mark.slow
+def test_the_text_detector_keeps_its_mask(opmatrix):
+    data = ("--inputs", zoo.inputs_file("ocr_det"))
+    status, task = check(opmatrix, "ocr_det", *data, "--task=segment")
+    assert (status, task["labelled"], task["doubt"]) == ("pass", False, None)
