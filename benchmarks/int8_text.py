@@ -1,6 +1,6 @@
 """Reads rendered lines of text with ocr_rec on rknn: in fp16, in int8, and as `fix` builds it.
 
-The toolkit's own builds are direct calls. The fixed model is built by the calls that `fix` prints.
+The toolkit's own builds are direct calls. The fixed model is scored by `check --task text`.
 None of the lines that are counted took part in calibration or in the search.
 """
 
@@ -109,7 +109,11 @@ def main():
     answer = json.loads(Path("fix.json").read_text())
     print(*(change["rewrite"] for change in answer["changes"]), f"reached: {answer.get('reached')}")
     if answer["output"]:
-        report("int8, as fix builds it", answer["calls"].replace("RKNN()", "RKNN(verbose=True)"))
+        command[3:] = ["check", "fixed.onnx", *column, "--inputs=counted", "--task=text", "--json"]
+        checked = subprocess.run([*command, "--no-locate"], stdout=subprocess.PIPE)
+        (result,) = json.loads(checked.stdout)["results"]
+        same, cycles = len(lines) - len(result["task"]["changed"]), result["costs"]["cycles"]
+        print(f"int8, as fix builds it: {same} of {len(lines)} lines, {cycles:,} cycles")
 
 
 if __name__ == "__main__":
