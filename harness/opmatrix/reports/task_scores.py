@@ -9,7 +9,7 @@ from opmatrix.reports.console import one_line
 
 _NAMED_INPUTS = 5
 _DOUBTS = {
-    "few": f"the task was only guessed, so on fewer than {ENOUGH_INPUTS} inputs it excuses no error",
+    "few": f"the task was guessed, so on fewer than {ENOUGH_INPUTS} inputs it excuses no error",
     "chance": "the reference's own score is too low to excuse any error, so check the labels, the "
     "preprocessing, and that a score is in points of 100",
     "empty": "the reference finds nothing on these inputs, so the task excuses no error",
