@@ -12,7 +12,7 @@ from opmatrix.graphs.inputs.input_files import is_image
 from opmatrix.records.case import Array
 from opmatrix.records.errors import BadInput
 from opmatrix.records.text_files import read_text
-from opmatrix.tasks.boxes import CLASS
+from opmatrix.tasks.boxes import within_input
 from opmatrix.tasks.kind import Setting
 from opmatrix.tasks.label_files import InputFinder, label_file_of_each
 
@@ -130,5 +130,4 @@ def _in_input(boxes: Array, file: Path, setting: Setting) -> Array:
     if is_image(file) and setting.input_size and setting.images.resize != "stretch":
         scale, corner = placement(photo_size(file), setting.input_size, setting.images.resize)
         boxes = boxes * [*scale, *scale, 1, 1] + [*corner, *corner, 0, 0]
-    boxes = np.hstack([boxes[:, :4].clip(0, 1), boxes[:, 4 : CLASS + 1]])
-    return boxes[(boxes[:, 2:4] > boxes[:, :2]).all(1)]
+    return within_input(boxes)

@@ -38,6 +38,12 @@ def nms(boxes: Array | Sequence[Sequence[float]], iou: float = 0.45) -> Array:
     return np.array(kept).reshape(-1, 6)
 
 
+def within_input(found: Array) -> Array:
+    """A box that lies outside has no area left, and matches nothing."""
+    found = np.hstack([found[:, :4].clip(0, 1), found[:, 4:]])
+    return found[(found[:, 2:4] > found[:, :2]).all(1)]
+
+
 def best_first(boxes: Array) -> Array:
     return boxes[np.argsort(-boxes[:, SCORE], kind="stable")]
 

@@ -10,7 +10,7 @@ from opmatrix.records.task import ShownDecision
 from opmatrix.records.words import first_few
 from opmatrix.tasks import boxes
 from opmatrix.tasks.box_labels import read_boxes
-from opmatrix.tasks.boxes import CLASS, SCORE, Matches
+from opmatrix.tasks.boxes import CLASS, SCORE, Matches, within_input
 from opmatrix.tasks.kind import Decoder, Kind, Scorer, Setting
 
 # The least score of a box: to count against labels, and to be one that a product would show. A box
@@ -95,12 +95,6 @@ class Detect(Kind):
         counts = Counter(box[CLASS] for box in named).most_common()
         words = first_few([f"{name} ×{count}" for name, count in counts], 3) or "no box"
         return ShownDecision(words, boxes=tuple(named[:_DRAWN]))
-
-
-def within_input(found: Array) -> Array:
-    """A box that lies outside has no area left, and matches nothing."""
-    found = np.hstack([found[:, :4].clip(0, 1), found[:, 4:]])
-    return found[(found[:, 2:4] > found[:, :2]).all(1)]
 
 
 def _from(found: Array, least_score: float) -> Array:

@@ -11,8 +11,9 @@ from opmatrix.catalog.modules import import_file
 from opmatrix.records.case import Array
 from opmatrix.records.errors import BadInput
 from opmatrix.records.task import ShownDecision
+from opmatrix.tasks.boxes import within_input
 from opmatrix.tasks.classify import Classify
-from opmatrix.tasks.detect import Detect, within_input
+from opmatrix.tasks.detect import Detect
 from opmatrix.tasks.embed import Embed
 from opmatrix.tasks.kind import Decoder, Kind, Setting
 from opmatrix.tasks.label_files import read_table

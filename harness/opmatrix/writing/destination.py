@@ -8,7 +8,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from opmatrix.records.errors import BadInput
-from opmatrix.writing.ledger import GROWING, Ledger, file_digest
+from opmatrix.records.weight_files import file_digest
+from opmatrix.writing.ledger import GROWING, Ledger
 from opmatrix.writing.swap import make_folders, swap_in
 
 
@@ -66,7 +67,10 @@ class Destination:
         with _staged(self.folder) as (batch, scratch):
             yield batch
             ledger = Ledger(self.folder)
-            new = {name: file_digest(batch.staging / name) for name in _files_under(batch.staging)}
+            new = {
+                name: file_digest(batch.staging / name).hex()
+                for name in _files_under(batch.staging)
+            }
             gone = [name for name in self._files_at(batch.removed) if name not in new]
             replaced = [name for name in new if os.path.lexists(self.folder / name)]
             changed = [name for name in replaced if not _holds(self.folder / name, new[name])]
@@ -170,4 +174,4 @@ def _files_under(folder: Path) -> list[str]:
 
 
 def _holds(path: Path, digest: str) -> bool:
-    return path.is_file() and not path.is_symlink() and file_digest(path) == digest
+    return path.is_file() and not path.is_symlink() and file_digest(path).hex() == digest

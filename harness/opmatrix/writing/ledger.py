@@ -1,6 +1,5 @@
 """The record, hidden in a folder, of the files that opmatrix wrote there."""
 
-import hashlib
 import json
 import os
 from collections.abc import Mapping
@@ -13,11 +12,6 @@ FORMAT = 1
 # In place of a digest, for a file that opmatrix is still adding to.
 GROWING = "growing"
 _MOST_DEAD_LINES = 500
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class Ledger:

@@ -15,7 +15,6 @@ from opmatrix.records.magnitudes import FP16_TINY
 from opmatrix.records.observation import TensorSpec
 from opmatrix.records.outputs import Difference, OutputCheck
 
-NO_NUMBERS = "it is NaN or infinite everywhere, in the reference too"
 # None stands for an output that the toolchain left out.
 Given = Sequence[Array | TensorSpec | None]
 
@@ -102,7 +101,7 @@ def _out_of_reach(actual: Array, expected: Array, criteria: Criteria) -> str:
     if expected.dtype.kind != "f":
         return ""
     if has_no_number(expected) and np.array_equal(actual.ravel(), expected.ravel(), equal_nan=True):
-        return NO_NUMBERS
+        return "it is NaN or infinite everywhere, in the reference too"
     if criteria.precision == "fp32":
         return ""
     if criteria.precision == "int8":

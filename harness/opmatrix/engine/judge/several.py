@@ -46,8 +46,9 @@ def judge_inputs(inputs: Inputs, criteria: Criteria, task: Task | None) -> Verdi
     if criteria.left_to_task and (score is None or score.doubt):
         criteria = replace(criteria, left_to_task=())
         verdicts, _ = _survey(inputs, criteria, None)
-    if len(_wrong_positions(verdicts, criteria)) <= max(_TIED_INPUTS * len(verdicts), 1):
-        for position in _wrong_positions(verdicts, criteria):
+    maybe_tied = _wrong_positions(verdicts, criteria)
+    if len(maybe_tied) <= max(_TIED_INPUTS * len(verdicts), 1):
+        for position in maybe_tied:
             verdicts[position] = inputs.verdict(position, replace(criteria, asks_cause=False))
     else:
         criteria = replace(criteria, excuses_few_ties=False)
