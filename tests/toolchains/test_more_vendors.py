@@ -69,7 +69,6 @@ def test_a_known_fault_is_found_and_is_whose_it_is(result_of, case, column, stat
     ("cell", "node", "reason"),
     [
         (f"pool_dilation.op_MaxPool.dilation2.opset13-{QNN8}", "MaxPool_0", "dilations"),
-        # nncase crashes while it dumps this one, and compiles it with no dump.
         (f"math_function.op_Erf.opset13-{NNCASE}", "Erf_0", ""),
         (f"avg_pool_window.side316.opset13-{VELA}", "AveragePool_0", "kernel height"),
     ],

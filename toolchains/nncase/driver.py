@@ -51,7 +51,7 @@ def compiles_in_child(job: "Job", **settings: Any) -> bool:
         child = os.fork()  # .NET has not started yet.
         if not child:
             try:
-                log = os.open("dump.log", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+                log = os.open(os.devnull, os.O_WRONLY)
                 os.dup2(log, 1)
                 os.dup2(log, 2)
                 compile_model(job, imported(job, dump=True), **settings)
@@ -64,9 +64,14 @@ def compiles_in_child(job: "Job", **settings: Any) -> bool:
 def imported(job: "Job", dump: bool) -> Any:
     import nncase
 
+    if dump:
+        # `dump_ir` would write the graph around every pass, which costs as much as a compilation.
+        # This flag writes it only after each stage, and needs the folder's whole path.
+        flags = nncase._nncase.DumpFlags
+        flags.PassIR = flags.Compile
     options = nncase.CompileOptions()
     options.target, options.input_file = job.target, job.model
-    options.dump_dir, options.dump_ir, options.dump_asm = "dump", dump, False
+    options.dump_dir, options.dump_ir, options.dump_asm = os.path.abspath("dump"), dump, False
     if job.pixels:
         take_pixels(job, options)
     compiler = nncase.Compiler(options)
@@ -105,9 +110,7 @@ def compile_model(job: "Job", compiler: Any, **settings: Any) -> None:
 def build(job: "Job", compiler: Any) -> bytes:
     if compiler:
         compile_model(job, compiler)
-        with open("dump.log", "rb") as log:
-            if b"DumpTraceInfoPass" not in log.read():  # That pass comes after the placement.
-                job.unavailable("it compiles, but not with the dump that tells what is on the CPU")
+        job.unavailable("it compiles, but not with the dump that tells what is on the CPU")
     with job.outside_stage():
         job.artifact("model.kmodel")
         job.note(on_cpu=calls_in_main())
@@ -117,7 +120,7 @@ def build(job: "Job", compiler: Any) -> bytes:
 def calls_in_main() -> List[List[str]]:
     """The operator and the result's type of each call that is left in the last graph's `main`.
     What the KPU runs has become a function of its own by then."""
-    last = max(glob.glob("dump/*/**/*main.il", recursive=True), key=os.path.getmtime)
+    (last,) = glob.glob("dump/*_TargetDependentBeforeCodeGen/main.il")
     with open(last) as file:
         calls = re.findall(r"^  %\d+ = ([A-Z]\w*)\((?:(\w+)Op\.(\w+))?.*// (.*)", file.read(), re.M)
     return [
