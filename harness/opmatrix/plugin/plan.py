@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
@@ -19,11 +18,11 @@ from opmatrix.engine.evidence import without_verdict
 from opmatrix.executors.choice import prepare
 from opmatrix.executors.installs.environments import Progress
 from opmatrix.history.baseline_file import Entry
-from opmatrix.history.baselines import listed_elsewhere, listed_faults
 from opmatrix.history.nights import read_history
 from opmatrix.plugin.cells import Formed, form_cells
+from opmatrix.plugin.expectations import expectations
 from opmatrix.plugin.request import Request
-from opmatrix.records.case import Case, Cell, slug
+from opmatrix.records.case import Case, Cell
 from opmatrix.records.errors import BadInput, Unavailable
 from opmatrix.records.result import Result, Status
 from opmatrix.records.run import FamilyInfo, RunInfo
@@ -67,11 +66,8 @@ def make_plan(request: Request, may_be_empty: bool = False) -> Plan:
     notices += [unused] if unused and not request.keyword else []
     suite = NODE_SUITE if any(NODE_SUITE in cell.case.suites for cell in whole[:1]) else None
     folder = request.baseline_folder(suite)
-    listed = (
-        {}
-        if request.no_baseline
-        else _baselines(folder, cells, request, formed.selection.files, notices, settled)
-    )
+    expected = expectations(folder, cells, formed.selection.files, request)
+    notices += expected.notices
     if missing := formed.missing_elsewhere:
         notices.append(
             f"The baseline lists {first_few(missing, 3)}, which is not there. That fails only a "
@@ -95,7 +91,7 @@ def make_plan(request: Request, may_be_empty: bool = False) -> Plan:
         notices=tuple(notices),
         required=tuple(name for name in versions if name in formed.named),
     )
-    return Plan(request, toolchains, cells, settled, listed, info)
+    return Plan(request, toolchains, cells, expected.lost | settled, expected.listed, info)
 
 
 def _commit_of(folder: Path) -> str | None:
@@ -133,52 +129,6 @@ def _settle(cell: Cell, error: Exception, formed: Formed) -> Result:
         message = f"{file} is gone; if that is meant, `opmatrix baseline update` accepts it"
         return Result(**cell.identity, status=Status.UNAVAILABLE, message=message, absence="gone")
     return without_verdict(cell, error)
-
-
-def _baselines(
-    folder: Path,
-    cells: list[Cell],
-    request: Request,
-    files: dict[str, str],
-    notices: list[str],
-    settled: dict[str, Result],
-) -> dict[str, dict[str, Entry]]:
-    """It adds to the `notices`, and to `settled` each model that has lost its real toolchain."""
-    listed: dict[str, dict[str, Entry]] = {}
-    for column in dict.fromkeys(cell.column for cell in cells):
-        if found := listed_faults(folder, column):
-            whose, listed[column.id] = found
-            if whose != column.version:
-                notices.append(f"{column.id} has no baseline, so it is compared with {whose}.")
-    any_options = not request.options.vendor_options
-    elsewhere = cache(lambda column: listed_elsewhere(folder, column, any_options))
-    unwatched: dict[str, None] = {}
-    for cell in (cell for cell in cells if cell.case.name in files):
-        case, column, file = slug(cell.case.name), cell.column, files[cell.case.name]
-        entry = listed.get(column.id, {}).get(case)
-        if column.simulated and request.options.executor != "simulated":
-            real = elsewhere(column.at_version(column.version)).get(file)
-            if real and real.version is None:
-                message = (
-                    "it ran for real when the baseline was made, and can only be simulated here"
-                )
-                unseen = Cell(cell.case, column.at_version(column.version))
-                settled.setdefault(cell.id, without_verdict(unseen, Unavailable(message)))
-                entry = real
-        if entry is None or entry.file not in (None, file):
-            entry = elsewhere(column).get(file, entry)
-        if entry:
-            listed.setdefault(column.id, {})[case] = entry
-        if not (entry and entry.file) and not cell.case.refusal and folder.is_dir():
-            unwatched[cell.case.name] = None
-    if unwatched:
-        notices.append(
-            f"No gate watches {first_few(list(unwatched), 3)} in some cells, until `opmatrix "
-            "baseline update` records their score, error and costs."
-        )
-    if request.options.baseline and not folder.is_dir():
-        notices.append(f"There is no baseline in {folder} yet, so every fault is new.")
-    return listed
 
 
 def with_environments(plan: Plan, progress: Progress) -> Plan:
