@@ -24,7 +24,7 @@ from opmatrix.engine.digests import Digester
 from opmatrix.engine.evidence import Evidence, without_verdict
 from opmatrix.executors.capacity import worker_count
 from opmatrix.executors.choice import local_python
-from opmatrix.executors.runtime import ReferenceFailure, RuntimeName
+from opmatrix.executors.runtime import RuntimeName
 from opmatrix.records.case import Array, Case, Cell, Sample
 from opmatrix.records.column import Column, Precision
 from opmatrix.records.errors import BadInput, HarnessError, OptionsRefused, Unavailable
@@ -200,10 +200,7 @@ class Evaluator:
         """The outputs by the first reference that can run it, or by `only` that one."""
         if only:
             return self._bench.runtime.run(only, sample)
-        references = self.references(sample)
-        if references.outputs is None:
-            raise ReferenceFailure(references.failure)
-        return references.outputs
+        return self.references(sample).required_outputs()
 
     def with_state(self, sample: Sample) -> Sample:
         """If its sets of inputs are steps, each has the state that the reference reaches there."""
@@ -212,13 +209,10 @@ class Evaluator:
         from opmatrix.engine.forms.steps import with_references_state
         from opmatrix.engine.references import References
 
-        def run(step: Sample) -> tuple[Array, ...]:
-            references = References(self._bench.runtime, step)
-            if references.outputs is None:
-                raise ReferenceFailure(references.failure)
-            return references.outputs
-
-        return with_references_state(sample, run)
+        runtime = self._bench.runtime
+        return with_references_state(
+            sample, lambda step: References(runtime, step).required_outputs()
+        )
 
     def environment(self, column: Column, extra: str | None = None) -> dict[str, str]:
         """Python, the system, and what the driver's `warm_up` returned."""

@@ -70,6 +70,11 @@ class References:
             self._kept[number] = other
         return other
 
+    def required_outputs(self) -> Outputs:
+        if self.outputs is None:
+            raise ReferenceFailure(self.failure)
+        return self.outputs
+
     def answer(self, name: RuntimeName) -> Outputs | ReferenceFailure:
         if name not in self._answers:
             try:
