@@ -15,6 +15,7 @@ from opmatrix.records.case import Case
 from opmatrix.records.column import Column
 from opmatrix.records.errors import NoEvidence
 from opmatrix.records.result import Result, Status
+from opmatrix.reports.model.check import diagnosis_sections
 from opmatrix.searches.check.search import check
 from opmatrix.searches.check.turns import turns
 from opmatrix.searches.reduce.search import reduce
@@ -76,7 +77,10 @@ def test_known_wrong_numbers_must_be_in_the_same_operators(evaluator, monkeypatc
         for column, case in ((here, "softplus"), (here, "elu"))
     ]
     case = case_of(network(10, {9: ["Softplus"]}))
-    assert check(evaluator, case, known).findings[0].known == ("softplus",)
+    diagnosis = check(evaluator, case, known)
+    assert diagnosis.findings[0].known == ("softplus",)
+    said = dict(diagnosis_sections(diagnosis))["Fault on patterns"]
+    assert said[-1].endswith("the same operators, though perhaps not the same cause: softplus.")
     assert check(evaluator, case, known[1:]).findings[0].known == ()
 
 

@@ -21,7 +21,7 @@ ADDED_AT = " added at "
 PRECISION_LOSS = "mismatch:compare:precision"
 WRONG_VALUES = "mismatch:compare:values"
 MISSING_OUTPUT = "mismatch:compare:count"
-# That of a model which is already quantised, on a toolchain that takes none. No node is at fault.
+# That of a model which is already quantised, on a toolchain that takes none.
 TAKES_NO_QUANTIZED = "unsupported:load:it takes no model that is already quantised"
 # That of a model which takes its device down.
 DEVICE_DOWN = "crash:run:the device went down"
@@ -196,6 +196,11 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
         return self.executor == "simulated"
 
     @property
+    def is_refused_untried(self) -> bool:
+        """Its manifest says that the toolchain takes no such model, so no node is at fault."""
+        return self.signature == TAKES_NO_QUANTIZED
+
+    @property
     def is_of_model(self) -> bool:
         """Whether its case is a model's file, which is a family of its own."""
         return self.family == self.case
@@ -212,10 +217,14 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
         return {*self.cpu_nodes, *(label.partition(ADDED_AT)[2] for label in self.cpu_nodes)} - {""}
 
     @property
+    def leaves_no_trace(self) -> bool:
+        """Wrong numbers and hangs have one signature, whatever their cause."""
+        return self.status in (Status.MISMATCH, Status.TIMEOUT, Status.OOM)
+
+    @property
     def group(self) -> str:
-        """What reports group faults by. Wrong numbers and hangs leave no trace to tell them
-        apart, so the model's operators join their signature."""
-        if self.status in (Status.MISMATCH, Status.TIMEOUT, Status.OOM):
+        """What reports group faults by."""
+        if self.leaves_no_trace:
             return f"{self.signature} in {'+'.join(self.operators)}"
         return self.signature or self.status
 

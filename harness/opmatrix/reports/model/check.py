@@ -9,7 +9,7 @@ import onnx
 from rich.console import Console
 
 from opmatrix.graphs.reading.nodes import attributes
-from opmatrix.records.result import ADDED_AT, TAKES_NO_QUANTIZED, Result, Status
+from opmatrix.records.result import ADDED_AT, Result, Status
 from opmatrix.records.words import counted, first_few, node_words
 from opmatrix.reports.console import one_line
 from opmatrix.reports.costs import cost_lines
@@ -165,7 +165,7 @@ def _finding(finding: ModelFault, results: Sequence[Result]) -> Iterator[str]:
         by_fault.setdefault(culprit.result.signature, []).append(culprit)
     if fault.status is Status.FALLBACK:
         yield from _on_cpu(fault, culprits)
-    elif fault.signature == TAKES_NO_QUANTIZED:
+    elif fault.is_refused_untried:
         yield "  `fix` makes the float model, for the toolchain to quantise in its own way."
     elif finding.culprits is None:
         yield f"  The search for its nodes was {finding.unsearched}."
@@ -189,7 +189,10 @@ def _finding(finding: ModelFault, results: Sequence[Result]) -> Iterator[str]:
     if finding.is_cut_short:
         yield "  There may be more places: the search ran out of time. --budget gives it more."
     if finding.known:
-        yield f"  A known fault has the same signature: {first_few(finding.known, _KNOWN_SHOWN)}."
+        alike = (
+            "operators, though perhaps not the same cause" if fault.leaves_no_trace else "signature"
+        )
+        yield f"  A known fault has the same {alike}: {first_few(finding.known, _KNOWN_SHOWN)}."
 
 
 def _on_cpu(result: Result, culprits: Sequence[Culprit]) -> Iterator[str]:

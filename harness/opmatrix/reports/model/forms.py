@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from opmatrix.graphs.storage.shapes import spell
-from opmatrix.records.result import TAKES_NO_QUANTIZED, Result
+from opmatrix.records.result import Result
 
 _OPEN = {"refused": "refuses your file as it is", "cpu": "leaves your file as it is on the CPU"}
 
@@ -14,7 +14,7 @@ def form_lines(results: Sequence[Result]) -> Iterator[str]:
 
 def _lines(result: Result) -> Iterator[str]:
     name = result.toolchain
-    if result.signature == TAKES_NO_QUANTIZED or not result.status.is_verdict:
+    if result.is_refused_untried or not result.status.is_verdict:
         return
     if result.calibration == "model":
         yield "The model is already quantised, so it is int8 with its own scales."

@@ -14,7 +14,7 @@ from markupsafe import Markup
 from opmatrix.history.support.table import WORKS, TriedCase, support_of
 from opmatrix.history.timelines import Timelines
 from opmatrix.records.column import Column
-from opmatrix.records.result import TAKES_NO_QUANTIZED, Result
+from opmatrix.records.result import Result
 from opmatrix.records.run import Run, RunInfo
 from opmatrix.reports.run.digest import NEWS, Digest, by_column, earlier_words, group_key, news
 from opmatrix.reports.run.drift import cause_sentences, commands_of, figure_words, night_words
@@ -138,7 +138,7 @@ def _support(columns: dict[Column, list[Result]]) -> dict[str, Any]:
     tables = []
     for column, results in columns.items():
         judged = [result for result in results if result.status.is_verdict and not result.flaky]
-        judged = [result for result in judged if result.signature != TAKES_NO_QUANTIZED]
+        judged = [result for result in judged if not result.is_refused_untried]
         depths = {result.depth for result in judged if not result.status.is_fault}
         table = {}
         for support in support_of(map(TriedCase.of, judged)):

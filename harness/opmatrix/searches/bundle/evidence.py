@@ -21,7 +21,7 @@ from opmatrix.records.case import Array, Case, Cell, Sample, UsersFile
 from opmatrix.records.column import Column
 from opmatrix.records.errors import HarnessError, NeedsUsersModel, NoEvidence, Unavailable
 from opmatrix.records.observation import Observation
-from opmatrix.records.result import DEVICE_DOWN, TAKES_NO_QUANTIZED, Result, Status
+from opmatrix.records.result import DEVICE_DOWN, Result, Status
 from opmatrix.records.words import status_words
 from opmatrix.searches.bundle.privacy import Scrubber, stripped
 from opmatrix.searches.reduce.search import reduce
@@ -144,7 +144,7 @@ def _require_fault(result: Result) -> Result:
         )
     if not result.status.is_fault:
         raise NoEvidence(f"there is no fault to report: {result.id} is {status_words(result)}")
-    if result.signature == TAKES_NO_QUANTIZED:
+    if result.is_refused_untried:
         raise NoEvidence(f"there is nothing to report: {result.message}")
     if result.signature == DEVICE_DOWN:
         raise NoEvidence(

@@ -14,7 +14,7 @@ from opmatrix.history.baselines import KnownFault
 from opmatrix.records.case import Case
 from opmatrix.records.column import Column
 from opmatrix.records.errors import Exit, HarnessError
-from opmatrix.records.result import ADDED_AT, DEVICE_DOWN, TAKES_NO_QUANTIZED, Result, Status
+from opmatrix.records.result import ADDED_AT, DEVICE_DOWN, Result, Status
 from opmatrix.records.run import never_ran
 from opmatrix.searches.check.turns import Turn, turns
 from opmatrix.searches.shared.choice import evaluate_everywhere
@@ -152,7 +152,7 @@ def _known_as(finding: ModelFault, known: Sequence[KnownFault]) -> tuple[str, ..
     fault = finding.newest
     if fault.status is Status.FALLBACK and any(ADDED_AT in label for label in fault.cpu_nodes):
         return ()  # A compiler adds the same operator for many unrelated reasons.
-    if fault.cause == "precision" or fault.signature == TAKES_NO_QUANTIZED:
+    if fault.cause == "precision" or fault.is_refused_untried:
         return ()
     names = {
         each.case
@@ -162,17 +162,17 @@ def _known_as(finding: ModelFault, known: Sequence[KnownFault]) -> tuple[str, ..
     }
     # These signatures name one place in the toolchain, or come with no node to blame.
     is_telling = fault.frames and "+0x" in (fault.signature or "")
-    blames_no_node = finding.culprits == () and fault.group == fault.signature
+    blames_no_node = finding.culprits == () and not fault.leaves_no_trace
     if is_telling or fault.simulated or fault.status is Status.FALLBACK or blames_no_node:
         return tuple(sorted(names))
     # Many operators fail in the same words, so the case must be made of the same ones too.
     places = [c for c in finding.culprits or () if c.result.signature == fault.signature]
     at_fault = [set(place.operators) - {"Constant"} for place in places] or [set(fault.operators)]
-    leaves_no_trace = fault.group != fault.signature
 
     def is_alike(operators: set[str]) -> bool:
         return bool(operators) and any(
-            operators == each or (not leaves_no_trace and operators > each) for each in at_fault
+            operators == each or (not fault.leaves_no_trace and operators > each)
+            for each in at_fault
         )
 
     return tuple(sorted(name for name in names if is_alike(_operators_of_case(name))))

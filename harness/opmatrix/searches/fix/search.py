@@ -13,7 +13,7 @@ from opmatrix.graphs.reading.nodes import node_label
 from opmatrix.graphs.rewrites.patch import MARK, DoesNotApply
 from opmatrix.records.case import Case
 from opmatrix.records.errors import HarnessError, NoCalibration
-from opmatrix.records.result import TAKES_NO_QUANTIZED, Result
+from opmatrix.records.result import Result
 from opmatrix.searches.fix.accuracy.harm import HarmEstimate
 from opmatrix.searches.fix.accuracy.meter import Accuracy
 from opmatrix.searches.fix.budget import Budget, BudgetSpent
@@ -181,9 +181,7 @@ class FixSearch:
         result = focus.result
         # Once layers are kept precise, their tensors' names must stay.
         may_edit = not focus.base.precise_nodes
-        if result.signature == TAKES_NO_QUANTIZED or (
-            is_lost(result) and result.calibration == "model"
-        ):
+        if result.is_refused_untried or (is_lost(result) and result.calibration == "model"):
             yield from (each.run for each in _TO_FLOATS)
         elif is_lost(result) and result.calibration == "generated":
             self.repair.obstacle = str(NoCalibration("the loss could be mended only by a build"))

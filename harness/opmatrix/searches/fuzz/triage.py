@@ -48,7 +48,7 @@ def is_hunted(result: Result) -> bool:
 
 def is_told_by_signature(result: Result) -> bool:
     """A missing output is lost by the graph's form, whatever operator would have made it."""
-    return result.group == result.signature or result.signature == MISSING_OUTPUT
+    return not result.leaves_no_trace or result.signature == MISSING_OUTPUT
 
 
 def fault_key(result: Result) -> str:

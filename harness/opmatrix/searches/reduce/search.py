@@ -13,7 +13,7 @@ from opmatrix.graphs.reading.nodes import all_nodes
 from opmatrix.records.case import Case, Sample
 from opmatrix.records.column import Column
 from opmatrix.records.errors import BadInput, HarnessError, NeedsUsersModel, NoEvidence, Unavailable
-from opmatrix.records.result import TAKES_NO_QUANTIZED, Result, Status
+from opmatrix.records.result import Result, Status
 from opmatrix.searches.reduce.anonymize import anonymous_forms
 from opmatrix.searches.reduce.shrinker import OutOfTime, Shrinker
 from opmatrix.searches.shared.locate import locate
@@ -65,7 +65,7 @@ def reduce(
         raise (Unavailable if result.status is Status.UNAVAILABLE else HarnessError)(result.message)
     if not result.status.is_fault:
         raise NoEvidence(f"{case.name} doesn't fail on {column.id}: it is {result.status}")
-    if result.signature == TAKES_NO_QUANTIZED:
+    if result.is_refused_untried:
         raise NoEvidence(f"no node is at fault: {result.message}")
     if form_for(evaluator.toolchains[column.toolchain], column, start).tflite:
         raise NoEvidence("this toolchain gets your .tflite file itself, which opmatrix can't edit")

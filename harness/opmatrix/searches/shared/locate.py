@@ -20,7 +20,7 @@ from opmatrix.graphs.editing.steps import editable_copy
 from opmatrix.graphs.reading.nodes import node_label
 from opmatrix.records.case import Case, Sample
 from opmatrix.records.column import Column
-from opmatrix.records.result import TAKES_NO_QUANTIZED, Result, Status
+from opmatrix.records.result import Result, Status
 from opmatrix.searches.shared.likeness import likeness, same_patterns
 from opmatrix.searches.shared.loss_causes import Loss
 from opmatrix.searches.shared.narrow import narrow
@@ -68,7 +68,7 @@ class SearchCutShort(Exception):
 
 def needs_search(result: Result) -> bool:
     """Whether `locate` has to try parts of the model, because the result names no node."""
-    if result.simulated or result.signature == TAKES_NO_QUANTIZED:
+    if result.simulated or result.is_refused_untried:
         return False
     return result.status.is_fault and result.status is not Status.FALLBACK
 
