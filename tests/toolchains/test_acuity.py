@@ -49,6 +49,7 @@ def cards(folder):
     [
         ("W 10:27:46 Not match tensor a_b:out0 \n", "no rule for this Asin", True),
         ("W 10:47:20 Can NOT handle none-const data.\n", "Can NOT handle none-const data.", True),
+        ("E 10:47:05 Error: Couldn't support padding_mode 'WRAP'", "padding_mode", True),
         ("E [op.c:op_check:9]illegal inputs shape\nE 10:47:05 Fatal", "illegal inputs", False),
         ("vnn_model.c:9:5: error: 'j' undeclared\nE 10:47:05 Fatal", "'j' undeclared", False),
         ("I 10:27:46 import custom folder fail.\n", "KeyError: 'axis' (in match)", False),

@@ -7,7 +7,7 @@ import onnx
 from opmatrix import Observation, Reading
 
 _UNSUPPORTED = re.compile(
-    r"not? ?(\w+ )?support|unsupport|only support|not implement|(can ?not|couldn't) handle"
+    r"(not?|n't) ?(\w+ )?support|unsupport|only support|not implement|(can ?not|couldn't) handle"
     r"|must be lower",
     re.IGNORECASE,
 )
