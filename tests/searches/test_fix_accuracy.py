@@ -191,15 +191,15 @@ def test_a_budget_that_runs_out_is_not_told_as_a_lack_of_remedies(fixed):
     assert (answer["finished"], "budget ran out" in answer["reason"]) == (False, True)
 
 
-@pytest.mark.slow
 @pytest.mark.xdist_group("more-vendors")
 @pytest.mark.parametrize(
     ("toolchain", "option"),
     [
-        ("qnn@2.7.0", "int16_tensors"),
-        ("tpu-mlir@1.30.2", "float16_tensors"),
         ("nncase@2.11.0", "int16_tensors"),
-        ("vela@5.2.0", "activation_bits"),
+        pytest.param("qnn@2.7.0", "int16_tensors", marks=pytest.mark.slow),
+        pytest.param("tpu-mlir@1.30.2", "float16_tensors", marks=pytest.mark.slow),
+        pytest.param("vela@5.2.0", "activation_bits", marks=pytest.mark.slow),
+        pytest.param("acuity@6.57.1", "int16_tensors", marks=pytest.mark.slow),
     ],
 )
 def test_every_vendor_can_keep_more_bits(fixed, home_of_more_vendors, toolchain, option):

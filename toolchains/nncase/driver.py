@@ -39,14 +39,16 @@ def load(job: "Job") -> Any:
             job.model = job.with_channels_first(job.model)
     tensors = job.vendor_options.get("int16_tensors")
     if tensors:
-        compiles_in_child(job, export_quant_scheme=True, export_weight_range_by_channel=True)
+        # The scheme is written only with the dump of every pass.
+        exports = {"export_quant_scheme": True, "export_weight_range_by_channel": True}
+        compiles_in_child(job, "passes", **exports)
         if not os.path.exists("dump/QuantScheme.json"):
             job.unavailable("int16_tensors needs the scheme of a plain build, and that wrote none")
         driver_precise.keep_precise("dump/QuantScheme.json", "scheme.json", tensors)
-    return None if compiles_in_child(job) else imported(job, dump=False)
+    return None if compiles_in_child(job, "stages") else imported(job, dump="")
 
 
-def compiles_in_child(job: "Job", **settings: Any) -> bool:
+def compiles_in_child(job: "Job", dump: str, **settings: Any) -> bool:
     with job.stage("compile"):
         child = os.fork()  # .NET has not started yet.
         if not child:
@@ -54,24 +56,24 @@ def compiles_in_child(job: "Job", **settings: Any) -> bool:
                 log = os.open(os.devnull, os.O_WRONLY)
                 os.dup2(log, 1)
                 os.dup2(log, 2)
-                compile_model(job, imported(job, dump=True), **settings)
+                compile_model(job, imported(job, dump), **settings)
                 os._exit(0)
             finally:
                 os._exit(1)
         return not os.waitpid(child, 0)[1]
 
 
-def imported(job: "Job", dump: bool) -> Any:
+def imported(job: "Job", dump: str) -> Any:
     import nncase
 
-    if dump:
+    if dump == "stages":
         # `dump_ir` would write the graph around every pass, which costs as much as a compilation.
         # This flag writes it only after each stage, and needs the folder's whole path.
         flags = nncase._nncase.DumpFlags
         flags.PassIR = flags.Compile
     options = nncase.CompileOptions()
     options.target, options.input_file = job.target, job.model
-    options.dump_dir, options.dump_ir, options.dump_asm = os.path.abspath("dump"), dump, False
+    options.dump_dir, options.dump_ir, options.dump_asm = os.path.abspath("dump"), bool(dump), False
     if job.pixels:
         take_pixels(job, options)
     compiler = nncase.Compiler(options)
