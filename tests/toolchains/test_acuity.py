@@ -97,6 +97,16 @@ def test_each_chip_gets_a_file_of_its_own_that_its_example_runs(results_of, tmp_
 
 
 @pytest.mark.slow
+def test_the_cycles_count_the_layers_on_the_shaders(results_of):
+    """An Add of two tensors runs there."""
+    text = "g(float[1,8,N,N] a, float[1,8,N,N] b) => (float[1,8,N,N] y) { y = Add(a, b) }"
+    sides = {"large": "128", "small": "8"}
+    models = {name: model_of(text.replace("N", side)) for name, side in sides.items()}
+    large, small = (each["costs"]["cycles"] for each in results_of(models, "--precision", "fp16"))
+    assert large > 20 * small
+
+
+@pytest.mark.slow
 def test_inputs_are_known_by_their_names_and_no_text_of_a_model_is_run(results_of, tmp_path):
     mark = tmp_path / "mark"
     named = model_of(

@@ -188,8 +188,10 @@ def export(job: "Job", network: Any, folder: str) -> None:
         with open(licence, "w") as file:
             file.write(job.options["npu"])
     sdk = os.environ["VIVANTE_SDK_DIR"].replace(LIBRARIES, "vsi_sdk")
+    # Without the debug level, the estimate of the cycles leaves out the layers on the shaders.
+    estimating = {"NN_EXT_SHOW_PERF": "1", "VIV_VX_DEBUG_LEVEL": "1"}
     # The variables that Acuity sets must not reach the emulator, which would then compute nothing.
-    with mock.patch.dict(os.environ, NN_EXT_SHOW_PERF="1"), mock.patch("os.system", system):
+    with mock.patch.dict(os.environ, estimating), mock.patch("os.system", system):
         exporter = OvxlibExporter(network)
         exporter.export(folder + "/model", pack_nbg_only=True, viv_sdk=sdk, licence=licence)
 
