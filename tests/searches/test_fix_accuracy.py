@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -45,8 +46,8 @@ def with_outlier_in_activations_only(g):
     return layer(g, g.Conv(x, undoing, group=8, kernel_shape=[3, 3]))
 
 
-def with_offset(g):
-    return g.Sub(g.MaxPool(g.Add(g.input(1, 4, 8, 8), 300), kernel_shape=[2, 2]), 300)
+def with_offset(g, side=8):
+    return g.Sub(g.MaxPool(g.Add(g.input(1, 4, side, side), 300), kernel_shape=[2, 2]), 300)
 
 
 def classifier(g):
@@ -69,6 +70,24 @@ def fixed(opmatrix, tmp_path):
         return json.loads(done.stdout) if "--json" in flags else done
 
     return run
+
+
+@pytest.mark.parametrize(
+    ("precision", "right_sets", "said"),
+    [
+        pytest.param("fp32", 0, "1 build could not be judged: no values", marks=pytest.mark.slow),
+        ("int8", 0, "2 builds could not be judged: no values were compared"),
+        ("int8", 1, "2 builds could not be judged: only 1 of the inputs"),
+        ("int8", 4, "Now: pass (emulated)"),
+    ],
+)
+def test_a_build_that_was_not_compared_is_no_cure(fixed, tmp_path, precision, right_sets, said):
+    slow = ("--toolchain-dir", Path(__file__).parents[1] / "fakes/slow", "-t", "slow")
+    flags = (*slow, "--precision", precision, "--timeout", 2)
+    done = fixed(lambda g: with_offset(g, 256), *flags, sets=4, env={"RIGHT_SETS": right_sets})
+    assert said in done.stdout
+    is_cured = right_sets == 4
+    assert (done.returncode, (tmp_path / "fixed.onnx").exists()) == (1 - is_cured, is_cured)
 
 
 def test_the_reference_alone_finds_the_harmful_tensor():

@@ -122,7 +122,7 @@ class Trial:
             folder = Destination(Path(self._options.outputs), self._options.force)
             save_outputs(order, answer, folder, self._cell.id)
         if is_cut_short:
-            what = f"only {answer.sets_run} inputs" if answer.sets_run else "no values"
+            what = f"only {answer.sets_run} of the inputs" if answer.sets_run else "no values"
             remark = f"{what} were compared: the simulator needs more time; raise --timeout"
             message = join_remarks(verdict.message, remark)
             verdict = replace(verdict, message=message, unchecked=not answer.sets_run)

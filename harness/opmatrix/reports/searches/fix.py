@@ -8,7 +8,7 @@ from typing import Any
 from opmatrix.graphs.rewrites.contract import spell
 from opmatrix.records.drift import Move
 from opmatrix.records.result import Result, Status
-from opmatrix.records.words import emulation_words, first_few, node_words, status_words
+from opmatrix.records.words import counted, emulation_words, first_few, node_words, status_words
 from opmatrix.reports.console import one_line
 from opmatrix.reports.costs import cost_words, move_words
 from opmatrix.reports.searches.fix_builds import build_lines, builds_json, error_words
@@ -41,6 +41,9 @@ def repair_lines(repair: Repair, written: Sequence[Path], columns: int) -> list[
         lines.append(f"{cause}: this is the best so far.")
     lines += build_lines(repair)
     lines += _fixed(repair, repair.fixed, written) if repair.fixed else _not_fixed(repair)
+    if unjudged := repair.unjudged:
+        builds = counted(len(unjudged), "build")
+        lines.append(f"{builds} could not be judged: {unjudged[0].message}.")
     if repair.split_may_help:
         lines.append("--split may help: it lets the host run the model's first or last nodes.")
     return list(map(one_line, lines))

@@ -143,6 +143,14 @@ class Repair:
     interrupted: bool = False
     is_out_of_time: bool = False
 
+    @property
+    def unjudged(self) -> list[Result]:
+        """Of the builds that might have mended wrong outputs, had theirs been compared."""
+        results = {
+            each.built: each.built.results[each.position] for each in self.attempts if each.built
+        }
+        return [each for each in results.values() if each.unchecked and not each.status.is_verdict]
+
 
 def by_own_node(changes: Iterable[ModelChange]) -> tuple[ModelChange, ...]:
     """A change to a node that another change brought is told as a part of that one."""

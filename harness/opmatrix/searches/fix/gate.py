@@ -1,6 +1,6 @@
 """Every candidate goes through here: it must compute the same, and then each column judges it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -13,12 +13,12 @@ from opmatrix.graphs.editing.division import Division
 from opmatrix.graphs.rewrites.patch import DoesNotApply
 from opmatrix.records.case import Case, Sample
 from opmatrix.records.column import Column
-from opmatrix.records.result import Result
+from opmatrix.records.result import Result, Status
 from opmatrix.searches.fix.accuracy.meter import Accuracy, AccuracyMeter
 from opmatrix.searches.fix.budget import Budget, BudgetSpent
 from opmatrix.searches.fix.candidate import FixCandidate, HostNodes
 from opmatrix.searches.fix.equivalence import Deviation, EquivalenceCheck
-from opmatrix.searches.fix.order import is_lost
+from opmatrix.searches.fix.order import is_lost, works
 from opmatrix.searches.fix.split import divided
 from opmatrix.searches.shared.locate import SearchCutShort, locate
 from opmatrix.searches.shared.trials import ColumnTrials
@@ -36,6 +36,8 @@ class Gate:
         self.equivalence = EquivalenceCheck(case.load(), self._trials, more_inputs=2)
         self._after_move: tuple[Sample, EquivalenceCheck] | None = None
         self._meters: dict[int, AccuracyMeter] = {}
+        # The positions of the columns where some candidate has given wrong outputs.
+        self._were_wrong: set[int] = set()
         # The models that are known to compute the same. The evaluator caches their results.
         self._same: dict[tuple[bytes, HostNodes], Division | None] = {
             (case.load().model, HostNodes()): None
@@ -54,13 +56,8 @@ class Gate:
                 return result, self._measure(new, position)[1] if is_lost(result) else None
             return self._measure(new, position)
 
-        found = self._evaluator.in_parallel(judge, range(len(self._columns)))
-        return replace(
-            new,
-            results=tuple(result for result, _ in found),
-            accuracies={n: accuracy for n, (_, accuracy) in enumerate(found) if accuracy},
-            is_from_new_worker=is_slow and not any(accuracy for _, accuracy in found),
-        )
+        new = self._on_every_column(new, judge)
+        return replace(new, is_from_new_worker=is_slow and not new.accuracies)
 
     def measured(self, original: FixCandidate, seen: Mapping[str, Evidence]) -> FixCandidate:
         """Of the user's own model, whose results are known. `seen` goes by a result's id."""
@@ -108,13 +105,24 @@ class Gate:
                 result = self._evaluate(candidate, position, fresh=False)
             return result, accuracy
 
+        return replace(self._on_every_column(candidate, judge), is_from_new_worker=True)
+
+    def _on_every_column(
+        self, candidate: FixCandidate, judge: Callable[[int], tuple[Result, Accuracy | None]]
+    ) -> FixCandidate:
+        """Only outputs that were compared can show that wrong ones are gone. A build that gave
+        none, or too few to be scored, has no verdict."""
+        earlier = enumerate(candidate.verdicts)
+        self._were_wrong.update(n for n, each in earlier if each.status is Status.MISMATCH)
         found = self._evaluator.in_parallel(judge, range(len(self._columns)))
-        return replace(
-            candidate,
-            results=tuple(result for result, _ in found),
-            accuracies={n: accuracy for n, (_, accuracy) in enumerate(found) if accuracy},
-            is_from_new_worker=True,
-        )
+        results = []
+        for n, (result, accuracy) in enumerate(found):
+            is_unscored = n in candidate.accuracies and not accuracy
+            if n in self._were_wrong and works(result) and (result.unchecked or is_unscored):
+                result = structs.replace(result, status=Status.UNAVAILABLE, unchecked=True)
+            results.append(result)
+        accuracies = {n: accuracy for n, (_, accuracy) in enumerate(found) if accuracy}
+        return replace(candidate, results=tuple(results), accuracies=accuracies)
 
     def deviation(self, candidate: FixCandidate) -> Deviation:
         """From the user's own model."""

@@ -42,6 +42,7 @@ def _search(focus: Focus, estimate: HarmEstimate, option: str) -> None:
     costs = unit_costs(units, focus.cutter.labels, *([] if base.precise_nodes else cycles))
     ladder = plans(costs, estimate.harms)
     work = sum(each.multiplications for each in units.all)
+    unjudged = len(focus.search.repair.unjudged)
 
     def headroom(built: FixCandidate | None) -> float | None:
         verdicts = [built.verdicts[n] for n in served] if built else []
@@ -51,6 +52,8 @@ def _search(focus: Focus, estimate: HarmEstimate, option: str) -> None:
         return least if all(map(works, verdicts)) else min(least, 0.9)
 
     def build(plan: PrecisionPlan) -> float | None:
+        if focus.search.repair.unjudged[unjudged:]:
+            return None  # More precise layers would only slow the simulator further.
         nodes = units.nodes(plan.units)
         text = f"higher precision for {len(nodes)} of {len(units.of_node)} nodes"
         focus.search.budget.go_on(f"trying {text}")
