@@ -29,11 +29,11 @@ def model_of(text, channels=3):
 def results_of(opmatrix, home_of_more_vendors, tmp_path):
     """One run, as starting Acuity takes longer than a model."""
 
-    def run(models, *flags, env=None):
+    def run(models, *flags, env=None, version="latest"):
         for name, model in models.items():
             onnx.save(model, tmp_path / f"{name}.onnx")
         files = [f"{name}.onnx" for name in models]
-        chosen = ("-t", "acuity@latest", "-n", 0, "--no-baseline", "--no-cache", "--json")
+        chosen = ("-t", f"acuity@{version}", "-n", 0, "--no-baseline", "--no-cache", "--json")
         done = opmatrix("run", *files, *chosen, *flags, env=home_of_more_vendors | (env or {}))
         return json.loads(done.stdout)["results"]
 
@@ -156,8 +156,22 @@ def test_a_tensor_kept_in_int16_keeps_its_small_values(results_of, tmp_path):
         y = Clip(same, low, high) }"""
     models = {"m": model_of(text)}
     (plain,) = results_of(models)
-    (precise,) = results_of(models, "--option", 'int16_tensors=["wide", "same", "gone"]')
+    (precise,) = results_of(models, "--option", 'int16_tensors=["wide", "same", "y", "gone"]')
     assert precise["outputs"][0]["error"] < plain["outputs"][0]["error"] * 0.6
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("version", ACUITY.manifest.versions)
+def test_a_conv_between_precise_layers_gets_precise_weights(results_of, version):
+    text = """g(float[1,3,8,10] x) => (float[1,4,6,8] y) {
+        before = Sigmoid(x)
+        wide = Conv<kernel_shape = [3, 3], dilations = [1, 1]>(before, w)
+        y = Tanh(wide) }"""
+    option = ("--option", 'int16_tensors=["before", "wide", "y"]')
+    (plain,) = results_of({"m": model_of(text)}, version=version)
+    (precise,) = results_of({"m": model_of(text)}, *option, version=version)
+    assert precise["status"] == "pass", precise["message"]
+    assert precise["error"] < plain["error"] * 0.6
 
 
 @pytest.mark.slow
