@@ -43,7 +43,8 @@ def test_bad_input_is_one_message(arguments, complaint, opmatrix, tmp_path):
         (tmp_path / name).write_text(text)
     done = opmatrix("run", *arguments)
     assert (done.returncode, done.stdout) == (2, "")
-    (message,) = [line for line in done.stderr.splitlines() if not line.startswith("Running")]
+    progress = ("Running", "Installing")  # It may be the first test to need that version.
+    (message,) = [line for line in done.stderr.splitlines() if not line.startswith(progress)]
     assert complaint in message
 
 
