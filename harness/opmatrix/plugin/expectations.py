@@ -17,7 +17,7 @@ _NO_LONGER_REAL = "it ran for real when the baseline was made, and can only be s
 
 
 @dataclass
-class Expectations:
+class BaselineExpectations:
     # By column id, its baseline. A column with none is absent.
     listed: dict[str, dict[str, Entry]] = field(default_factory=dict)
     # By cell id, the result of each model that has lost its real toolchain.
@@ -27,10 +27,10 @@ class Expectations:
 
 def expectations(
     folder: Path, cells: list[Cell], files: dict[str, str], request: Request
-) -> Expectations:
+) -> BaselineExpectations:
     """`files` has the file of each case that is a model."""
     if request.no_baseline:
-        return Expectations()
+        return BaselineExpectations()
     expected = _of_columns(folder, cells)
     any_options = not request.options.vendor_options
     elsewhere = cache(lambda column: listed_elsewhere(folder, column, any_options))
@@ -60,8 +60,8 @@ def expectations(
     return expected
 
 
-def _of_columns(folder: Path, cells: list[Cell]) -> Expectations:
-    expected = Expectations()
+def _of_columns(folder: Path, cells: list[Cell]) -> BaselineExpectations:
+    expected = BaselineExpectations()
     for column in dict.fromkeys(cell.column for cell in cells):
         if found := listed_faults(folder, column):
             whose, expected.listed[column.id] = found
