@@ -6,11 +6,12 @@ import math
 import os
 import re
 import threading
-from pathlib import Path
+from functools import partial
 from typing import TYPE_CHECKING, Any, Dict, List
 from unittest import mock
 
 import driver_ports
+import driver_precise
 import driver_sdk
 import numpy as np
 
@@ -90,31 +91,9 @@ def quantize(job: "Job", network: Any) -> None:
     precise = set(map(letters, options.pop("int16_tensors", ())))
     quantization = Quantization(network)
     quantization.quantize(**options)
-    # Acuity leaves some tensors in floats, and drops the whole list for a layer that reads one.
-    layers = [
-        each
-        for each in network.get_layers().values()
-        if letters(each.name) in precise and all(read.quant_param for read in each.get_inputs())
-    ]
-    if layers:
-        list_as_int16(network, [each.lid for each in layers])
-        quantization.quantize(hybrid=True, rebuild=False, **options)
-        formats = (read.quant_param for each in layers for read in each.get_inputs())
-        if not any(each and each.qtype == "i16" for each in formats):
-            job.refuse("it has left the layers of int16_tensors in 8 bits")
-
-
-def list_as_int16(network: Any, layers: List[str]) -> None:
-    """Only for the layers that its table lists does Acuity also widen the weights, and convert
-    what comes in and goes out."""
-    from ruamel.yaml import YAML
-
-    path, yaml = Path("hybrid.quantize"), YAML()
-    network.dump_quantize(str(path))
-    table = yaml.load(path)
-    table["customized_quantize_layers"] = dict.fromkeys(layers, "dynamic_fixed_point-i16")
-    yaml.dump(table, path)
-    network.load_quantize(str(path))
+    layers = [each for each in network.get_layers().values() if letters(each.name) in precise]
+    hybrid = partial(quantization.quantize, hybrid=True, rebuild=False, **options)
+    driver_precise.keep_precise(job, network, layers, hybrid)
 
 
 def take_pixels(job: "Job", network: Any) -> None:
