@@ -5,7 +5,9 @@ import signal
 import subprocess
 import sys
 from dataclasses import replace
+from datetime import UTC, datetime
 from itertools import pairwise
+from unittest import mock
 
 import msgspec
 import pytest
@@ -20,6 +22,7 @@ from opmatrix.history.runs import write_run
 from opmatrix.history.timelines import Timelines, with_history
 from opmatrix.records.drift import Digests
 from opmatrix.records.errors import BadInput
+from opmatrix.records.run import start_time
 from support.results import measured, nights_of, run_of
 
 
@@ -202,3 +205,11 @@ def test_a_run_with_no_date_keeps_its_results_and_has_no_verdict(tmp_path):
         replace(run, info=msgspec.structs.replace(run.info, started="")), tmp_path
     )
     assert (run.exit_status, len(run.results)) == (3, 1)
+
+
+def test_two_runs_in_one_second_are_two_nights(tmp_path):
+    for microsecond in (100_000, 900_000):
+        with mock.patch("opmatrix.records.run.datetime") as clock:
+            clock.now.return_value = datetime(2026, 1, 1, 0, 0, 0, microsecond, UTC)
+            history, _ = add_run(tmp_path, run_of(measured(), started=start_time()))
+    assert len(history.nights) == 2

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 
@@ -16,7 +15,7 @@ from opmatrix.history import runs
 from opmatrix.history.baselines import known_faults
 from opmatrix.records.errors import Exit
 from opmatrix.records.result import Result, Status
-from opmatrix.records.run import Run, RunInfo
+from opmatrix.records.run import Run, RunInfo, start_time
 from opmatrix.reports.model.model_page import render_model_page
 from opmatrix.searches.check import search
 from opmatrix.searches.shared.choice import most_telling
@@ -56,7 +55,7 @@ class CheckReport(search.Diagnosis):
                 batch.remove(*runs.files_of_run(Path(folder)))
                 info = RunInfo(
                     opmatrix=version("opmatrix"),
-                    started=datetime.now(UTC).isoformat(timespec="seconds"),
+                    started=start_time(),
                     plan=digest(*(result.id for result in self.results))[:16],
                     planned=len(self.results),
                     finished=True,

@@ -4,7 +4,6 @@ import subprocess
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 
@@ -25,7 +24,7 @@ from opmatrix.plugin.request import Request
 from opmatrix.records.case import Case, Cell
 from opmatrix.records.errors import BadInput, Unavailable
 from opmatrix.records.result import Result, Status
-from opmatrix.records.run import FamilyInfo, RunInfo
+from opmatrix.records.run import FamilyInfo, RunInfo, start_time
 from opmatrix.records.words import first_few
 
 
@@ -77,7 +76,7 @@ def make_plan(request: Request, may_be_empty: bool = False) -> Plan:
     versions = dict.fromkeys(f"{c.column.toolchain}@{c.column.version}" for c in cells)
     info = RunInfo(
         opmatrix=version("opmatrix"),
-        started=datetime.now(UTC).isoformat(timespec="seconds"),
+        started=start_time(),
         commit=_commit_of(request.cases_folder),
         selection=formed.selection,
         plan=digest(*(cell.id for cell in whole))[:16],

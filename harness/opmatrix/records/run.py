@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 
 import msgspec
 
@@ -36,6 +37,11 @@ class Selection(msgspec.Struct, frozen=True):
             any(choice.partition("@")[0] in (own[name], "all") for choice in choices)
             for name, choices in self.asked.items()
         )
+
+
+def start_time() -> str:
+    """A history tells runs apart by it, and a cached run can take less than a second."""
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
 
 
 class RunInfo(msgspec.Struct, frozen=True, kw_only=True):

@@ -4,7 +4,6 @@ import shlex
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -27,7 +26,7 @@ from opmatrix.records.case import Case, Cell
 from opmatrix.records.column import Column
 from opmatrix.records.errors import BadInput, Unavailable
 from opmatrix.records.result import Result
-from opmatrix.records.run import Run, RunInfo
+from opmatrix.records.run import Run, RunInfo, start_time
 from opmatrix.searches.fuzz.folder import (
     is_private,
     model_path,
@@ -98,7 +97,7 @@ class Campaign:
         self._results: dict[str, Result] = {}
         self._info = RunInfo(
             opmatrix=version("opmatrix"),
-            started=datetime.now(UTC).isoformat(timespec="seconds"),
+            started=start_time(),
             plan=digest("fuzz", *(column.id for column in self._hunted))[:16],
             shards=self.shard[:1],
             shard_count=self.shard[1],
